@@ -4,7 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, cast
 
+from mcpslots_check.budget.sameness import same
 from mcpslots_check.budget.stand_ins import NAME, AnyFrozenSet, AnyMap
+from mcpslots_check.budget.transition import Subject, Transition
 from mcpslots_spec.budget import State
 from mcpslots_spec.calls import BeginBulkPass, Call, EndBulkPass, RecordRefusal, Release, TryReserve
 from mcpslots_spec.invariants import is_valid
@@ -66,6 +68,21 @@ class Given:
     @cached_property
     def live(self) -> int | None:
         return self.live_count if self.live_count >= 0 else None
+
+    def step(self, subject: Subject) -> Transition:
+        """Makes the call in the state, once for each subject however many theorems ask.
+
+        Subjects that take the same step get one object, so that a clause is judged only once.
+        """
+        if subject not in self._steps:
+            taken = subject(self.state(), self.call, self.live)
+            twins = [other for other in self._steps.values() if same(other, taken)]
+            self._steps[subject] = twins[0] if twins else taken
+        return self._steps[subject]
+
+    @cached_property
+    def _steps(self) -> dict[Subject, Transition]:
+        return {}
 
 
 def meets_invariants(given: Given) -> bool:

@@ -1,5 +1,6 @@
 """Hypothesis state machines, with rules that drive the count right to the thresholds."""
 
+import sys
 from collections import Counter
 from itertools import count
 
@@ -26,7 +27,9 @@ MILESTONES = (
 modes = st.sampled_from(["enforce", "enforce", "enforce", "warn", "warn", "off"])
 # Only a multiple of 8 has a count that is exactly on both thresholds.
 caps = st.sampled_from([8, 16, 32, 104]) | st.integers(1, 32) | st.sampled_from([1, 4, 27, None])
-names = st.sampled_from(["s0", "s1", "S0", "other"]) | st.text(max_size=2)
+# `st.text` would first spend two seconds on its tables of Unicode.
+texts = st.lists(st.integers(0, sys.maxunicode).map(chr), max_size=2).map("".join)
+names = st.sampled_from(["s0", "s1", "S0", "other"]) | texts
 refusals = st.builds(RecordRefusal, names, st.sampled_from(TRANSPORTS))
 
 
@@ -94,7 +97,7 @@ class _Failure(Exception):
         self.history = (machine.kind, machine.start, machine.calls, breach)
 
 
-def run_machine(kind: type[ModelRun], examples: int = 150) -> Outcome:
+def run_machine(kind: type[ModelRun], examples: int = 200) -> Outcome:
     seen: Counter[str] = Counter()
     machine = type("Machine", (BudgetMachine,), {"kind": kind, "seen": seen})
     try:

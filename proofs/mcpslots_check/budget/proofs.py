@@ -1,62 +1,80 @@
 """Proves the theorems, and explains a counterexample by running it again without the solver."""
 
 import inspect
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Iterable
 from typing import Any
 
-from mcpslots_check.budget import theorems
+from mcpslots_check.budget.contracts import SUBJECTS, THEOREMS, Theorem, guarantees, subjects
 from mcpslots_check.budget.describe import describe, describe_call
+from mcpslots_check.budget.given import Given
 from mcpslots_check.budget.prover import Arguments, Confirmed, Counterexample, Unproved, prove
-from mcpslots_check.budget.transition import Transition, on_class, on_model
+from mcpslots_check.budget.stand_ins import Unsupported
+from mcpslots_check.budget.together import VALUES, Member, together
+from mcpslots_check.budget.transition import Transition
 from mcpslots_check.budget.witnesses import WITNESSES, never
-from mcpslots_check.verify.job import Outcome
+from mcpslots_check.verify.job import Outcome, worst
 
-Theorem = Callable[..., Any]
-
-THEOREMS: dict[str, Theorem] = {
-    name: theorem
-    for name, theorem in vars(theorems).items()
-    if inspect.isfunction(theorem) and theorem.__module__ == theorems.__name__
-}
-SUBJECTS = {"model": on_model, "class": on_class}
+PROVED = Outcome("holds", "all inputs")
 
 
-@dataclass(frozen=True)
-class Clause:
-    description: str
-    condition: Callable[..., object]
+def check_together(names: Iterable[str]) -> dict[str, Outcome]:
+    """Proves theorems that `can_join` in one search.
 
-    def holds(self, values: Arguments) -> bool:
-        names = inspect.signature(self.condition).parameters
-        return bool(self.condition(**{name: values[name] for name in names}))
+    A counterexample refutes only the theorems that fail on it, and the others are tried again.
+    If the search fails and no theorem is to blame, each is checked alone.
+    """
+    outcomes: dict[str, Outcome] = {}
+    left = list(names)
+    while left:
+        found = prove(together, members=[Member(THEOREMS[name]) for name in left])
+        if isinstance(found, Confirmed):
+            return outcomes | dict.fromkeys(left, PROVED)
+        refuted = {}
+        if isinstance(found, Counterexample):
+            given = found.arguments["given"]
+            refuted = {name: no for name in left if (no := _refute(THEOREMS[name], given))}
+        outcomes |= refuted or {name: check_alone(name) for name in left}
+        left = [name for name in left if name not in outcomes]
+    return outcomes
 
 
-def assumptions(theorem: Any) -> list[Clause]:
-    """In the order of the source, like `guarantees`."""
-    contracts = [contract for group in theorem.__preconditions__ for contract in group]
-    return [Clause(c.description, c.condition) for c in reversed(contracts)]
+def _refute(theorem: Theorem, given: Given) -> Outcome | None:
+    member = Member(theorem)
+    for value in VALUES[member.parameter]:
+        try:
+            if member.holds(given, [value]):
+                continue
+        except Unsupported:
+            continue  # the next search runs into it, and says why
+        except Exception:
+            pass  # an exception refutes the theorem too
+        return _refuted(theorem, {"given": given, member.parameter: value})
+    return None
 
 
-def guarantees(theorem: Any) -> list[Clause]:
-    return [Clause(c.description, c.condition) for c in reversed(theorem.__postconditions__)]
-
-
-def subjects(theorem: Theorem) -> list[str | None]:
-    return [*SUBJECTS] if "subject" in inspect.signature(theorem).parameters else [None]
+def check_alone(name: str) -> Outcome:
+    return worst(check_theorem(name, subject) for subject in subjects(THEOREMS[name]))
 
 
 def check_theorem(name: str, subject: str | None) -> Outcome:
     theorem = THEOREMS[name]
     fixed: dict[str, Any] = {} if subject is None else {"subject": SUBJECTS[subject]}
-    where = "" if subject is None else f"On the {subject}:\n"
     match prove(theorem, **fixed):
         case Confirmed():
-            return Outcome("holds", "all inputs")
+            return PROVED
         case Unproved(reason):
-            return Outcome("not proved", "", where + reason)
+            return Outcome("not proved", "", _where(fixed) + reason)
         case Counterexample(arguments):
-            return Outcome("refuted", "", where + _explain(theorem, arguments))
+            return _refuted(theorem, arguments)
+
+
+def _refuted(theorem: Theorem, arguments: Arguments) -> Outcome:
+    return Outcome("refuted", "", _where(arguments) + _explain(theorem, arguments))
+
+
+def _where(arguments: Arguments) -> str:
+    subject = arguments.get("subject")
+    return "".join(f"On the {name}:\n" for name in SUBJECTS if SUBJECTS[name] is subject)
 
 
 def check_witnesses() -> Outcome:
@@ -64,13 +82,13 @@ def check_witnesses() -> Outcome:
         found = prove(never, witness=witness)
         # An exception is a counterexample too, so look at the step itself.
         if not isinstance(found, Counterexample) or not _shows(found.arguments):
-            return Outcome("not proved", "", f"The solver did not find {witness.__doc__}.")
+            return Outcome("not proved", "", f"The solver did not find {witness.description}.")
     return Outcome("holds", f"{len(WITNESSES)} witnesses")
 
 
 def _shows(arguments: Arguments) -> bool:
     try:
-        return bool(arguments["witness"](inspect.unwrap(never)(**arguments)))
+        return bool(arguments["witness"].test(inspect.unwrap(never)(**arguments)))
     except Exception:
         return False
 

@@ -1,9 +1,13 @@
 """Equality of states, events and budgets whose containers may be stand-ins."""
 
 from collections import deque
+from collections.abc import Callable, Iterator
 from dataclasses import fields, is_dataclass
 from threading import Lock
-from typing import Any
+from typing import Any, TypeAlias
+
+from crosshair.core import python_type
+from crosshair.tracers import NoTracing
 
 from mcpslots import McpBudget
 from mcpslots.budget.outbox import Outbox
@@ -13,33 +17,51 @@ from mcpslots_spec.vocabulary import Refusals
 _SETS = (AnySet, AnyFrozenSet)
 _LOCK = type(Lock())
 
+# A comparison that may need the solver.
+Question: TypeAlias = Callable[[], object]
+
 
 def same(left: Any, right: Any) -> bool:
     """Compares every field, so that none can change unseen. An unknown type ends the proof."""
-    if left is None or right is None:
-        return left is right
-    if isinstance(left, (int, str)):
-        return type(left) is type(right) and bool(left == right)
+    # Walking the fields under CrossHair's tracer would take a third of the time of all proofs.
+    with NoTracing():  # type: ignore[no-untyped-call]
+        questions = list(_questions(left, right))
+    return all(question() for question in questions) if questions else True
+
+
+def _questions(left: Any, right: Any) -> Iterator[Question]:
+    """The two are the same if the answer to each of these is yes."""
+    kind = python_type(left)  # for a symbolic value, the type that it stands for
     if isinstance(left, _SETS) and isinstance(right, _SETS):
-        return (left.has_name == right.has_name) & (left.others == right.others)
-    if isinstance(left, AnyMap) and isinstance(right, AnyMap) and left.base == right.base:
-        return left.writes == right.writes
-    if isinstance(left, (*_SETS, AnyMap, set, frozenset, dict)):
-        return len(left) == 0 and len(right) == 0
-    if type(left) is not type(right):
-        return False
-    if isinstance(left, (tuple, deque)):
-        return len(left) == len(right) and all(same(a, b) for a, b in zip(left, right, strict=True))
-    if isinstance(left, _LOCK):
-        return bool(left.locked() == right.locked())
-    if isinstance(left, (McpBudget, Outbox, Refusals)) or is_dataclass(left):
+        yield from _questions((left.has_name, left.others), (right.has_name, right.others))
+    elif isinstance(left, AnyMap) and isinstance(right, AnyMap) and left.base == right.base:
+        yield from _questions(left.writes, right.writes)
+    elif right is not None and issubclass(kind, (*_SETS, AnyMap, set, frozenset, dict)):
+        yield lambda: len(left) == 0 and len(right) == 0
+    elif kind is not python_type(right):
+        yield lambda: False
+    elif left is None or issubclass(kind, (int, str)):
+        if left is not right:
+            yield lambda: left == right
+    elif type(left) is type(right) is tuple and len(left) == len(right):
+        for pair in zip(left, right, strict=True):
+            yield from _questions(*pair)
+    elif issubclass(kind, (tuple, deque)):
+        yield lambda: len(left) == len(right) and all(map(same, left, right))
+    elif kind is _LOCK:
+        yield from _questions(left.locked(), right.locked())
+    elif isinstance(left, (McpBudget, Outbox, Refusals)) or is_dataclass(left):
         names = _field_names(left)
-        return names == _field_names(right) and all(
-            same(getattr(left, name, None), getattr(right, name, None)) for name in names
-        )
-    if callable(left):
-        return left is right
-    raise Unsupported(f"the code keeps a {type(left).__name__}, which the proof cannot compare")
+        if names != _field_names(right):
+            yield lambda: False
+            return
+        for name in names:
+            yield from _questions(getattr(left, name, None), getattr(right, name, None))
+    elif callable(left):
+        if left is not right:
+            yield lambda: False
+    else:
+        raise Unsupported(f"the code keeps a {kind.__name__}, which the proof cannot compare")
 
 
 def _field_names(value: Any) -> list[str]:

@@ -61,7 +61,7 @@ def _explore(start: State, bounds: Bounds) -> int | str:
                 after = run.call(call).state
             except Breach as breach:
                 return explain(Lockstep, start, (*paths[state], call), breach)
-            if after.open_passes <= bounds.depth and after not in paths:
+            if after is not state and after.open_passes <= bounds.depth and after not in paths:
                 paths[after] = (*paths[state], call)
                 frontier.append(after)
     return len(paths)

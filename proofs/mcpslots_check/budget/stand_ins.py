@@ -16,17 +16,25 @@ class Unsupported(BaseException):
 
 class _Opaque:
     what: str
+    real: type
 
     def _refuse(self, *arguments: object) -> NoReturn:
         raise Unsupported(f"the code compares, hashes, prints or iterates {self.what}")
 
     __eq__ = __ne__ = __hash__ = __iter__ = __repr__ = __str__ = __format__ = _refuse
+    __lt__ = __le__ = __gt__ = __ge__ = _refuse
+
+    def __getattr__(self, method: str) -> NoReturn:
+        # The real thing has the method, so an AttributeError would be a false counterexample.
+        if not method.startswith("_") and hasattr(self.real, method):
+            raise Unsupported(f"the code uses .{method} of {self.what}")
+        raise AttributeError(method)
 
 
 class AnyName(_Opaque):
     """Every name at once: code that looks at it, as a special case must, ends the proof."""
 
-    what = "a server name"
+    what, real = "a server name", str
     __bool__ = __len__ = __contains__ = __getitem__ = _Opaque._refuse
 
     def __ch_pytype__(self) -> type:
@@ -58,7 +66,7 @@ class _Container(_Opaque):
 
 
 class AnyFrozenSet(_Container):
-    what = "the set of held names"
+    what, real = "the set of held names", frozenset
 
     def union(self, names: list[object]) -> "AnyFrozenSet":
         (name,) = names
@@ -72,7 +80,7 @@ class AnyFrozenSet(_Container):
 
 
 class AnySet(_Container):
-    what = "the set of held names"
+    what, real = "the set of held names", set
 
     def add(self, name: object) -> None:
         self._expect(name)
@@ -87,7 +95,7 @@ class AnySet(_Container):
 class AnyMap(_Container):
     """Two maps with the same `base` and `writes` have the same items in the same order."""
 
-    what = "a map of refusals"
+    what, real = "a map of refusals", dict
 
     def __init__(
         self, base: str, has_name: bool, others: int, writes: tuple[Transport, ...] = ()

@@ -2,10 +2,9 @@
 
 `initial_state` is the base of an induction. The others take one step from any state that meets
 the invariants, and `invariant` shows that every step leads to such a state again. So they hold
-in every history. Those with a `subject` are proved twice: on the model, and on the class.
+in every history. Those with a `subject` are proved on the model, and on the class.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 from icontract import ensure, require
@@ -22,13 +21,11 @@ from mcpslots_check.budget.history import (
     warning_is_due,
 )
 from mcpslots_check.budget.sameness import same
-from mcpslots_check.budget.transition import Transition, abstract, build, on_model
+from mcpslots_check.budget.transition import Subject, Transition, abstract, build, on_model
 from mcpslots_spec.budget import NO_REFUSALS, State
-from mcpslots_spec.calls import BeginBulkPass, Call, Release, TryReserve
+from mcpslots_spec.calls import BeginBulkPass, Release, TryReserve
 from mcpslots_spec.invariants import is_valid, within_cap
 from mcpslots_spec.vocabulary import BudgetEvent
-
-Subject = Callable[[State, Call, int | None], Transition]
 
 any_valid_state = require(meets_invariants, "The state meets the invariants.")
 
@@ -65,7 +62,7 @@ def initial_state(config: Config) -> Start:
 @ensure(lambda result: is_valid(result.after), "Every other invariant is kept too.")
 def invariant(given: Given, subject: Subject) -> Transition:
     """Never more slots than the cap in enforce mode."""
-    return subject(given.state(), given.call, given.live)
+    return given.step(subject)
 
 
 @any_valid_state
@@ -80,7 +77,7 @@ def invariant(given: Given, subject: Subject) -> Transition:
 )
 def warning(given: Given, subject: Subject) -> Transition:
     """The warning fires exactly once per re-arm, and never early."""
-    return subject(given.state(), given.call, given.live)
+    return given.step(subject)
 
 
 @any_valid_state
@@ -102,7 +99,7 @@ def warning(given: Given, subject: Subject) -> Transition:
 )
 def batching(given: Given, subject: Subject) -> Transition:
     """Nested passes emit one batch, at the outermost end, with every refusal once."""
-    return subject(given.state(), given.call, given.live)
+    return given.step(subject)
 
 
 @any_valid_state
@@ -156,7 +153,7 @@ def batching(given: Given, subject: Subject) -> Transition:
 )
 def refusal(given: Given, subject: Subject) -> Transition:
     """Refused exactly when enforcing, full and not held; warn never refuses; off does nothing."""
-    return subject(given.state(), given.call, given.live)
+    return given.step(subject)
 
 
 @dataclass
@@ -186,7 +183,7 @@ class Twice:
 @ensure(lambda result: not result.first.events + result.second.events, "Neither emits an event.")
 def release(given: Given, subject: Subject) -> Twice:
     """Release is idempotent."""
-    first = subject(given.state(), given.call, given.live)
+    first = given.step(subject)
     return Twice(first, subject(first.after, first.call, first.live))
 
 
@@ -209,7 +206,7 @@ def release(given: Given, subject: Subject) -> Twice:
 )
 def last_refused(given: Given, subject: Subject) -> Transition:
     """The last-refused list survives the emit, and the next pass clears it."""
-    return subject(given.state(), given.call, given.live)
+    return given.step(subject)
 
 
 @any_valid_state
@@ -231,7 +228,7 @@ def last_refused(given: Given, subject: Subject) -> Transition:
 )
 def configuration(given: Given, subject: Subject) -> Transition:
     """The configuration never changes, and events report it with the true counts."""
-    return subject(given.state(), given.call, given.live)
+    return given.step(subject)
 
 
 @dataclass
@@ -260,7 +257,7 @@ class Refinement:
 )
 def refinement(given: Given, listening: bool) -> Refinement:
     """McpBudget refines the model, in results, events and state."""
-    model = on_model(given.state(), given.call, given.live)
+    model = given.step(on_model)
     events: list[BudgetEvent] = []
     live = model.live
     callbacks = (events.append if listening else None, None if live is None else lambda: live)

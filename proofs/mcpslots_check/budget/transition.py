@@ -45,6 +45,9 @@ class Transition:
         return [event for event in self.events if isinstance(event, RefusedBatch)]
 
 
+Subject = Callable[[State, Call, int | None], Transition]
+
+
 def on_model(before: State, call: Call, live: int | None) -> Transition:
     return Transition(before, call, live, *step(before, call, live))
 

@@ -1,51 +1,79 @@
 """Steps that the solver must find, or the theorems' precondition has shut real states out."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
-from icontract import ensure
+from icontract import ensure, require
 
-from mcpslots_check.budget.given import Given
+from mcpslots_check.budget.given import CALLS, Given
 from mcpslots_check.budget.theorems import any_valid_state
 from mcpslots_check.budget.transition import Transition, on_model
-
-Witness = Callable[[Transition], bool]
-
-
-def rearm(step: Transition) -> bool:
-    """a re-arm with over 1,000 slots held"""
-    return not step.before.armed and step.after.armed and len(step.after.held) > 1000
+from mcpslots_spec.calls import BeginBulkPass, Call, EndBulkPass, Release, TryReserve
+from mcpslots_spec.vocabulary import MODES, Mode
 
 
-def warning(step: Transition) -> bool:
-    """a warning with over 1,000 slots held"""
-    return len(step.warnings) > 0 and len(step.after.held) > 1000
+@dataclass(frozen=True)
+class Witness:
+    description: str
+    mode: Mode
+    call: type[Call]
+    test: Callable[[Transition], bool]
+
+    def may_be_at(self, given: Given) -> bool:
+        """Spares the solver the other modes and calls. Looking at less cannot find more."""
+        call_index = [type(call) for call in CALLS].index(self.call)
+        return (given.config.mode_index == MODES.index(self.mode)) & (
+            given.call_index == call_index
+        )
 
 
-def refusal(step: Transition) -> bool:
-    """a refusal at a cap over 1,000"""
-    return step.answer == "refused" and step.cap > 1000
-
-
-def overdraft(step: Transition) -> bool:
-    """a reservation 1,000 past the cap in warn mode"""
-    return step.tracking and step.answer == "reserved" and len(step.after.held) > step.cap + 1000
-
-
-def long_batch(step: Transition) -> bool:
-    """a batch of over 1,000 names"""
-    return len(step.batches) > 0 and len(step.batches[0].refused_servers) > 1000
-
-
-def deep_pass(step: Transition) -> bool:
-    """a refusal waiting under 1,000 passes"""
-    return len(step.after.queued) > 0 and step.after.open_passes > 1000
-
-
-WITNESSES: tuple[Witness, ...] = (rearm, warning, refusal, overdraft, long_batch, deep_pass)
+WITNESSES = (
+    Witness(
+        "a re-arm with over 1,000 slots held",
+        "enforce",
+        Release,
+        lambda step: not step.before.armed and step.after.armed and len(step.after.held) > 1000,
+    ),
+    Witness(
+        "a warning with over 1,000 slots held",
+        "enforce",
+        TryReserve,
+        lambda step: len(step.warnings) > 0 and len(step.after.held) > 1000,
+    ),
+    Witness(
+        "a refusal at a cap over 1,000",
+        "enforce",
+        TryReserve,
+        lambda step: step.answer == "refused" and step.cap > 1000,
+    ),
+    Witness(
+        "a reservation 1,000 past the cap in warn mode",
+        "warn",
+        TryReserve,
+        lambda step: (
+            step.tracking and step.answer == "reserved" and len(step.after.held) > step.cap + 1000
+        ),
+    ),
+    Witness(
+        "a batch of over 1,000 names",
+        "enforce",
+        EndBulkPass,
+        lambda step: len(step.batches) > 0 and len(step.batches[0].refused_servers) > 1000,
+    ),
+    Witness(
+        "a refusal waiting under 1,000 passes",
+        "enforce",
+        BeginBulkPass,
+        lambda step: len(step.after.queued) > 0 and step.after.open_passes > 1000,
+    ),
+)
 
 
 @any_valid_state
-@ensure(lambda witness, result: not witness(result), "No step is like this.")
+@require(
+    lambda given, witness: witness.may_be_at(given), "The mode and the call are the witness's."
+)
+@ensure(lambda witness, result: not witness.test(result), "No step is like this.")
 def never(given: Given, witness: Witness) -> Transition:
     """False for every witness: its counterexample is the step that we look for."""
-    return on_model(given.state(), given.call, given.live)
+    return given.step(on_model)

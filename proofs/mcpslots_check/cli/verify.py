@@ -11,7 +11,7 @@ import click
 from rich.console import Console
 
 from mcpslots_check.verify import report
-from mcpslots_check.verify.job import Job, Outcome
+from mcpslots_check.verify.job import Job, Outcome, worst
 from mcpslots_check.verify.runner import run_jobs
 
 
@@ -92,6 +92,6 @@ def _select(jobs: list[Job], only: tuple[str, ...]) -> list[Job]:
 
 
 def _progress(job: Job, found: Mapping[str, Outcome]) -> str:
-    worst = min(found.values(), key=lambda outcome: report.WORST_FIRST.index(outcome.verdict))
+    outcome = worst(found.values())
     name = posixpath.commonpath(list(found))
-    return f"{name}: {worst.verdict} ({', '.join(filter(None, [job.method, worst.reach]))})"
+    return f"{name}: {outcome.verdict} ({', '.join(filter(None, [job.method, outcome.reach]))})"

@@ -3,8 +3,8 @@
 from importlib.resources import files
 from string import Template
 
+from mcpslots_check.budget.contracts import THEOREMS, assumptions, guarantees
 from mcpslots_check.budget.given import meets_invariants
-from mcpslots_check.budget.proofs import THEOREMS, assumptions, guarantees
 from mcpslots_check.budget.witnesses import WITNESSES
 from mcpslots_check.manual.pictures import hysteresis, state_diagram
 from mcpslots_spec.invariants import INVARIANTS
@@ -17,7 +17,7 @@ def render() -> str:
         hysteresis=hysteresis(),
         invariants="\n".join(f"| `{rule.__name__}` | {rule.__doc__} |" for rule in INVARIANTS),
         theorems="\n\n".join(map(_theorem, THEOREMS)),
-        witnesses="; ".join(str(witness.__doc__) for witness in WITNESSES),
+        witnesses="; ".join(witness.description for witness in WITNESSES),
     )
 
 

@@ -1,10 +1,12 @@
 """What `verify` runs, and what comes back."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from math import inf
 from typing import Literal, TypeAlias
 
 Verdict: TypeAlias = Literal["holds", "refuted", "not proved", "could not run"]
+WORST_FIRST: tuple[Verdict, ...] = ("refuted", "not proved", "could not run", "holds")
 
 
 @dataclass(frozen=True)
@@ -23,11 +25,15 @@ class Outcome:
     states: int = 0  # of a finished search; those of one property add up
 
 
+def worst(outcomes: Iterable[Outcome]) -> Outcome:
+    return min(outcomes, key=lambda outcome: WORST_FIRST.index(outcome.verdict))
+
+
 @dataclass(frozen=True)
 class Job:
     """Work for one process, which decides one or more properties.
 
-    `run` is pickled, and returns an outcome for the id of each property. A property without an
+    `run` may be pickled, and returns an outcome for the id of each property. A property without an
     outcome is not proved, and neither is one whose job outlasts `time_limit` seconds.
     """
 
@@ -35,3 +41,4 @@ class Job:
     properties: tuple[Property, ...]
     run: Callable[[], Mapping[str, Outcome]]
     time_limit: float = 600
+    cost: float = inf  # roughly in seconds. The costliest start first, so that all end together.

@@ -11,9 +11,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
-from mcpslots_check.verify.job import Job, Outcome, Property, Verdict
-
-WORST_FIRST: tuple[Verdict, ...] = ("refuted", "not proved", "could not run", "holds")
+from mcpslots_check.verify.job import WORST_FIRST, Job, Outcome, Property, Verdict
 
 
 @dataclass(frozen=True)

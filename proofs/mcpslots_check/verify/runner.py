@@ -1,8 +1,10 @@
 """Runs each job in a process of its own, several at a time, under a hard time limit."""
 
+import gc
 import multiprocessing
 import os
 import signal
+import sys
 import time
 import traceback
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,10 +15,17 @@ from hypothesis.configuration import set_hypothesis_home_dir
 
 from mcpslots_check.verify.job import Job, Outcome
 
+# A fork has the checks loaded already, which saves each job a second. Only Linux forks safely.
+if sys.platform == "linux":
+    CONTEXT = multiprocessing.get_context("fork")
+else:
+    CONTEXT = multiprocessing.get_context("spawn")
+
 
 def run_jobs(jobs: Sequence[Job], workers: int) -> Iterator[tuple[Job, Mapping[str, Outcome]]]:
     """Yields each job as it ends, with an outcome for every one of its properties."""
-    waiting, running = list(jobs), list[_Worker]()
+    waiting = sorted(jobs, key=lambda job: job.cost, reverse=True)
+    running: list[_Worker] = []
     with TemporaryDirectory(prefix="mcpslots-verify-") as folder:
         try:
             while waiting or running:
@@ -36,11 +45,10 @@ def run_jobs(jobs: Sequence[Job], workers: int) -> Iterator[tuple[Job, Mapping[s
 
 class _Worker:
     def __init__(self, job: Job, folder: str) -> None:
-        context = multiprocessing.get_context("spawn")
         self.job = job
         self.deadline = time.monotonic() + job.time_limit
-        self.pipe, far_end = context.Pipe(duplex=False)
-        self._process = context.Process(target=_work, args=(job, far_end, folder), daemon=True)
+        self.pipe, far_end = CONTEXT.Pipe(duplex=False)
+        self._process = CONTEXT.Process(target=_work, args=(job, far_end, folder), daemon=True)
         self._process.start()
         far_end.close()
 
@@ -69,6 +77,7 @@ class _Worker:
 
 def _work(job: Job, pipe: Connection, folder: str) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends us
+    gc.freeze()  # or each collection walks, and so copies, what the parent has loaded
     set_hypothesis_home_dir(folder)  # or its cache lands in the user's folder
     os.dup2(2, 1)  # standard output belongs to the report
     try:

@@ -6,7 +6,8 @@ import pytest
 
 from mcpslots import BudgetWarning
 from mcpslots_check.budget import interface
-from mcpslots_check.budget.lockstep import Lockstep, ModelRun
+from mcpslots_check.budget.jobs import RANDOM_CLASS, RANDOM_MODEL, jobs
+from mcpslots_check.budget.lockstep import Lockstep
 from mcpslots_check.budget.machines import run_machine
 from mcpslots_check.budget.search import search
 from mcpslots_check.budget.threads import Operation, check_threads, is_linearizable
@@ -14,13 +15,26 @@ from mcpslots_spec.budget import State
 from mcpslots_spec.calls import Release, TryReserve
 from tests.support.faults import put_fault
 
+pytestmark = pytest.mark.checkers
+
 OVER_THE_CAP = ("len(held) >= self._limit", "len(held) > self._limit")
 EARLY_REARM = ("len(held) < self._rearm_below", "8 * len(held) <= 3 * self._limit")
 
 
+def run_machines():
+    [job] = [job for job in jobs() if RANDOM_MODEL in job.properties]
+    outcomes = job.run()
+    return outcomes[RANDOM_MODEL.id], outcomes[RANDOM_CLASS.id]
+
+
+def test_a_fault_of_the_class_is_not_held_against_the_model(monkeypatch):
+    put_fault(monkeypatch, "class", OVER_THE_CAP)
+    assert [outcome.verdict for outcome in run_machines()] == ["holds", "refuted"]
+
+
 def test_the_models_machine_finds_a_broken_invariant(monkeypatch):
     put_fault(monkeypatch, "model", ("len(state.held) >= state.cap", "len(state.held) > state.cap"))
-    outcome = run_machine(ModelRun)
+    outcome, _ = run_machines()
     assert outcome.verdict == "refuted"
     assert "expected: In enforce mode, no more slots are held than the cap." in outcome.detail
 

@@ -56,7 +56,9 @@ def test_maps_that_are_called_the_same_have_the_same_items(start, left, right):
     assert not same(*stand_ins) or items[0] == items[1]
 
 
-@pytest.mark.parametrize("use", [list, hash, repr, lambda c: c == c, lambda c: "other" in c])
+@pytest.mark.parametrize(
+    "use", [list, hash, repr, lambda c: c == c, lambda c: "other" in c, lambda c: c.copy().pop()]
+)
 @pytest.mark.parametrize("container", [AnySet, AnyFrozenSet, lambda *shape: AnyMap("", *shape)])
 def test_anything_else_fails_loudly(container, use):
     with pytest.raises(Unsupported):

@@ -5,20 +5,18 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mcpslots_check.budget import given as givens
+from mcpslots_check.budget.contracts import SUBJECTS, THEOREMS, guarantees, subjects
 from mcpslots_check.budget.given import Config, Given
-from mcpslots_check.budget.proofs import (
-    SUBJECTS,
-    THEOREMS,
-    check_theorem,
-    check_witnesses,
-    guarantees,
-    subjects,
-)
+from mcpslots_check.budget.proofs import check_theorem, check_together, check_witnesses
+from mcpslots_check.budget.together import can_join
 from tests.support.faults import put_fault
+
+pytestmark = pytest.mark.checkers
 
 BEGIN = "open_passes=1, last_refused=NO_REFUSALS"
 FLUSHED = "replace(state, queued=NO_REFUSALS, last_refused=state.queued)"
 RELEASED = "Step(replace(state, held=held, armed=armed), True)"
+NO_LISTENER = 'is None:\n                return "reserved"'
 NOT_HELD = "return Step(state, False)"
 
 # theorem, where, old text, new text, and the start of the clause that must be named
@@ -54,16 +52,41 @@ FAULTS = [
     ("refinement", "class", "self._outbox.deliver()\n        return", "return", "A listener"),
     ("refinement", "model", BEGIN, "open_passes=1", "The class ends"),
     ("refinement", "class", "self._depth += 1", "self._depth += 1; self._warn_at = 1", "Every o"),
+    ("refinement", "class", NO_LISTENER, "is None: return 'refused'", "The class gives"),
 ]  # fmt: skip
 
 
 @pytest.mark.parametrize("name, where, old, new, clause", FAULTS)
 def test_a_fault_refutes_its_theorem(monkeypatch, name, where, old, new, clause):
     put_fault(monkeypatch, where, (old, new))
-    outcome = check_theorem(name, where if where in subjects(THEOREMS[name]) else None)
+    subject = where if where in subjects(THEOREMS[name]) else None
+    if can_join(THEOREMS[name]):  # as `verify` checks it
+        outcome = check_together([name])[name]
+    else:
+        outcome = check_theorem(name, subject)
     assert outcome.verdict == "refuted"
+    assert outcome.detail.startswith(f"On the {subject}:" if subject else ("state:", "call:"))
     assert f"expected: {clause}" in outcome.detail
     assert "call:" in outcome.detail
+
+
+def test_of_joined_theorems_only_those_that_a_fault_breaks_are_refuted(monkeypatch):
+    # The two faults show in different calls, so no one counterexample has both.
+    early = ("len(held) < self._rearm", "len(held) <= self._rearm")
+    put_fault(monkeypatch, "class", early, ("self._count_live(), ", "0, "))
+    outcomes = check_together(["warning", "last_refused", "configuration"])
+    assert {name: outcome.verdict for name, outcome in outcomes.items()} == {
+        "warning": "refuted",
+        "last_refused": "holds",
+        "configuration": "refuted",
+    }
+
+
+def test_an_exception_refutes_a_joined_theorem(monkeypatch):
+    put_fault(monkeypatch, "class", ("if name not in held:", "if False:"))
+    outcome = check_together(["invariant"])["invariant"]
+    assert outcome.verdict == "refuted"
+    assert "expected: no exception\nactual:   KeyError" in outcome.detail
 
 
 def test_every_clause_about_a_step_has_a_fault():
@@ -87,7 +110,7 @@ def test_a_model_that_starts_disarmed_refutes_the_other_clauses_of_the_initial_s
 
 def test_a_counterexample_shows_state_call_expected_and_actual(monkeypatch):
     put_fault(monkeypatch, "class", ("len(held) >= self._limit", "len(held) > self._limit"))
-    detail = check_theorem("invariant", "class").detail
+    detail = check_together(["invariant"])["invariant"].detail
     assert "state:    State(mode='enforce', cap=" in detail
     assert "call:     try_reserve(NAME)" in detail
     assert "actual:   'reserved', events [], then State(mode='enforce'" in detail

@@ -1,11 +1,21 @@
-"""Ways in which a green result could lie. Each must end in something other than a proof."""
+"""Ways in which a green result could lie. Each must end in the right verdict, for its reason."""
+
+import re
 
 import icontract
 import pytest
 
-from mcpslots_check.budget.proofs import check_theorem
-from mcpslots_check.budget.prover import Confirmed, Counterexample, Unproved, prove
+from mcpslots_check.budget import proofs
+from mcpslots_check.budget.given import Given
+from mcpslots_check.budget.proofs import check_theorem, check_together
+from mcpslots_check.budget.prover import Confirmed, Unproved, prove
+from mcpslots_check.budget.theorems import any_valid_state
+from mcpslots_check.budget.together import can_join
+from mcpslots_check.budget.transition import Subject
+from mcpslots_check.verify.job import Outcome
 from tests.support.faults import put_fault
+
+pytestmark = pytest.mark.checkers
 
 
 @icontract.require(lambda x: x > 0)
@@ -91,20 +101,32 @@ def documents_its_exception(x: int) -> int:
 
 
 def test_a_raises_line_permits_nothing():
-    assert isinstance(prove(documents_its_exception), Counterexample)
+    assert prove(documents_its_exception).arguments["x"] < 0
+
+
+def assert_refuted(outcome, *clauses):
+    """These are the starts of all the clauses that the counterexample breaks."""
+    broken = re.findall(r"(?m)^expected: (.*)", outcome.detail)
+    assert (outcome.verdict, len(broken)) == ("refuted", len(clauses)), outcome.detail
+    assert all(map(str.startswith, broken, clauses)), outcome.detail
 
 
 def test_a_budget_that_refuses_everything_keeps_the_cap_but_is_refuted(monkeypatch):
     put_fault(monkeypatch, "model", ("len(state.held) >= state.cap", "True"))
-    assert check_theorem("invariant", "model").verdict == "holds"
-    assert check_theorem("refusal", "model").verdict == "refuted"
+    outcomes = check_together(["invariant", "refusal"])
+    assert outcomes["invariant"] == Outcome("holds", "all inputs")
+    assert_refuted(outcomes["refusal"], "The answer is `refused` exactly when")
 
 
 def test_a_wrong_constructor_is_refuted_though_each_step_is_right(monkeypatch):
     start = "self._armed = True\n        self._depth"
     put_fault(monkeypatch, "class", (start, start.replace("True", "False")))
-    assert check_theorem("release", "class").verdict == "holds"
-    assert check_theorem("initial_state", None).verdict == "refuted"
+    assert check_theorem("release", "class") == Outcome("holds", "all inputs")
+    assert_refuted(check_theorem("initial_state", None), "A new McpBudget is in that state")
+
+
+def refinement():
+    return check_together(["refinement"])["refinement"]
 
 
 COUNTS_PASSES = (
@@ -116,30 +138,68 @@ COUNTS_PASSES = (
 @pytest.mark.parametrize("slot", ['"_passes"', '"__dict__"'])
 def test_a_hidden_field_is_refuted(monkeypatch, slot):
     put_fault(monkeypatch, "class", ('"_armed",', f'"_armed", {slot},'), *COUNTS_PASSES)
-    assert "expected: Every other field" in check_theorem("refinement", None).detail
+    assert_refuted(refinement(), "Every other field")
+
+
+def test_a_field_that_cannot_be_compared_is_no_proof(monkeypatch):
+    keep = ("self._depth = 0\n", "self._depth = 0; self._log = []\n")
+    put_fault(monkeypatch, "class", ('"_armed",', '"_armed", "_log",'), keep)
+    reason = "the code keeps a list, which the proof cannot compare"
+    assert refinement() == Outcome("not proved", "", reason)
 
 
 def test_two_fields_that_share_a_map_are_refuted(monkeypatch):
     shared = "self._last_refused = {} if self._depth else self._queued"
     put_fault(monkeypatch, "class", ("self._last_refused = {}", shared))
-    assert "expected: Every other field" in check_theorem("refinement", None).detail
+    assert_refuted(refinement(), "Every other field")
+
+
+LOOKS = "the code compares, hashes, prints or iterates a server name"
 
 
 @pytest.mark.parametrize("where", ["model", "class"])
 @pytest.mark.parametrize(
-    "special",
+    "special, reason",
     [
-        "name == 'vip'",
-        "'vip' == name",
-        "name in {'vip'}",
-        "name.startswith('vip')",
-        "len(name) > 64",
-        "not name",
-        "f'{name}' == 'vip'",
-        "isinstance(name, str) and name == 'vip'",
-        "type(name) is str and name == 'vip'",
+        ("name == 'vip'", LOOKS),
+        ("'vip' == name", LOOKS),
+        ("name < 'b'", LOOKS),
+        ("name in {'vip'}", LOOKS),
+        ("len(name) > 64", LOOKS),
+        ("not name", LOOKS),
+        ("f'{name}' == 'vip'", LOOKS),
+        ("isinstance(name, str) and name == 'vip'", LOOKS),
+        ("type(name) is str and name == 'vip'", LOOKS),
+        ("name.startswith('vip')", "the code uses .startswith of a server name"),
+        ("hasattr(name, 'upper') and name.isupper()", "the code uses .upper of a server name"),
     ],
 )
-def test_a_special_case_for_some_name_is_no_proof(monkeypatch, where, special):
+def test_a_special_case_for_some_name_is_no_proof(monkeypatch, where, special, reason):
     put_fault(monkeypatch, where, ("name not in ", f"({special}) or name not in "))
-    assert check_theorem("release", where).verdict in ("refuted", "not proved")
+    assert check_theorem("release", where) == Outcome(
+        "not proved", "", f"On the {where}:\n{reason}"
+    )
+
+
+def test_a_special_case_is_no_proof_among_joined_theorems_either(monkeypatch):
+    put_fault(monkeypatch, "model", ("name not in ", "name == 'vip' or name not in "))
+    monkeypatch.setattr(proofs, "subjects", lambda theorem: ["model"])  # the class is not at fault
+    unproved = Outcome("not proved", "", f"On the model:\n{LOOKS}")
+    assert check_together(["invariant", "warning"]) == {"invariant": unproved, "warning": unproved}
+
+
+@any_valid_state
+@icontract.require(lambda given: given.open_passes < 0)
+@icontract.ensure(lambda result: result.answer == 42)
+def assumes_the_impossible(given: Given, subject: Subject):
+    return given.step(subject)
+
+
+@any_valid_state
+def guarantees_nothing(given: Given, subject: Subject):
+    return given.step(subject)
+
+
+@pytest.mark.parametrize("theorem", [assumes_the_impossible, guarantees_nothing])
+def test_an_empty_theorem_cannot_hide_among_the_others(theorem):
+    assert not can_join(theorem)

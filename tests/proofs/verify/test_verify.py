@@ -1,14 +1,16 @@
 import json
+import multiprocessing
 import os
+import pickle
 import shutil
 import subprocess
 from functools import partial
 from pathlib import Path
 
-import psutil
 import pytest
 
 import mcpslots_spec
+from mcpslots_check.cli.verify import _all_jobs
 from mcpslots_check.verify import report
 from mcpslots_check.verify.job import Job, Outcome, Property
 from mcpslots_check.verify.runner import run_jobs
@@ -84,7 +86,17 @@ def test_a_job_that_misbehaves_never_passes(run, time_limit, verdict, detail, st
     assert [row.verdict for row in rows] == [verdict]
     assert detail in rows[0].detail
     assert report.exit_status(rows) == status
-    assert not [c for c in psutil.Process().children() if "spawn_main" in " ".join(c.cmdline())]
+    assert multiprocessing.active_children() == []
+
+
+def test_the_costliest_job_starts_first():
+    jobs = [Job("proof", (CLAIM,), dict, cost=cost) for cost in (1, 3, 2)]
+    assert [job.cost for job, _ in run_jobs(jobs, workers=1)] == [3, 2, 1]
+
+
+def test_every_job_can_be_sent_to_a_new_process_where_there_is_no_fork():
+    for job in _all_jobs(deep=True):
+        assert pickle.loads(pickle.dumps(job)).properties == job.properties
 
 
 def test_a_shared_property_gets_its_worst_verdict():
