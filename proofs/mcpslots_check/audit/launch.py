@@ -3,11 +3,10 @@
 import asyncio
 import os
 import re
-import secrets
-import signal
 import socket
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import partial
 from pathlib import Path
 from typing import IO, Self
 
@@ -15,6 +14,7 @@ import psutil
 
 from mcpslots.links.watcher import WATCHER
 from mcpslots_check.audit.patience import FairClock
+from mcpslots_check.process_tree import ProcessTree, is_alive, status_of
 from mcpslots_check.reporting.text import CouldNotRun
 
 HOST = "127.0.0.1"
@@ -49,15 +49,13 @@ class Launch:
     """The command's processes. Leaving the `with` block never awaits, so nothing can cancel it."""
 
     def __init__(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
-        self._mark = f"MCPSLOTS_AUDIT_{secrets.token_hex(8).upper()}"
-        self._older = set(psutil.pids())
         try:
             # If the audit itself is killed, the watcher ends the daemon.
-            self._leader = WATCHER.spawn(command, Path.cwd(), {**environment, self._mark: "1"})
+            self._tree = ProcessTree(partial(WATCHER.spawn, command, Path.cwd()), environment)
         except OSError as error:
             raise CouldNotRun(f"cannot run {command[0]}: {error.strerror}") from None
+        self._leader = self._tree.process
         self._listener = self._first = psutil.Process(self._leader.pid)
-        self._known = {self._first}
         self._output = b""
         assert self._leader.stdout and self._leader.stderr
         self._pipes = (self._leader.stdout, self._leader.stderr)
@@ -84,7 +82,7 @@ class Launch:
                 return
             if taken and _is_listening(port):
                 raise PortTaken(self.explain(f"port {port} belongs to no process of the command"))
-            if not _is_alive(self._first):
+            if not is_alive(self._first):
                 problem = f"the daemon must stay in the foreground, and listen on port {port}"
                 raise CouldNotRun(self.explain(problem))
             if clock.now > patience:
@@ -95,19 +93,19 @@ class Launch:
 
     def signal(self, number: int) -> None:
         """To the process that listens, and not to a wrapper such as `sh` or `npx`."""
-        self._tree_and_orphans()
+        self._tree.members_and_orphans()  # before the signal can make more orphans
         with suppress(psutil.Error):
             self._listener.send_signal(number)
 
     def survivors(self) -> int:
-        return sum(map(_is_alive, self._known))
+        return sum(map(is_alive, self._tree.members()))
 
     def is_busy(self) -> bool:
-        return any(_status(process) in BUSY for process in self._tree())
+        return any(status_of(process) in BUSY for process in self._tree.members())
 
     def explain(self, problem: str) -> str:
         """Ends the daemon, and adds to `problem` what became of it and what it last printed."""
-        had_exited = not _is_alive(self._first)
+        had_exited = not is_alive(self._first)
         self._kill_all()
         if had_exited:
             problem += f": the command exited with status {self._leader.returncode}"
@@ -123,25 +121,9 @@ class Launch:
             asyncio.get_running_loop().remove_reader(pipe)
         self._output = (self._output + (data or b""))[-TAIL_BYTES:]
 
-    def _tree(self) -> set[psutil.Process]:
-        """Remembered, because an orphan can no longer be found from its parent."""
-        for root in {self._first, self._listener}:
-            with suppress(psutil.Error):
-                self._known.update(root.children(recursive=True))
-        return self._known
-
-    def _tree_and_orphans(self) -> set[psutil.Process]:
-        """An orphan that was never seen as a child still has the variable that it inherited."""
-        for pid in set(psutil.pids()) - self._older:
-            with suppress(psutil.Error, OSError):
-                process = psutil.Process(pid)
-                if self._mark in process.environ():
-                    self._known.add(process)
-        return self._tree()
-
     def _owner_of(self, port: int) -> psutil.Process | None:
         owners = []
-        for process in self._tree():
+        for process in self._tree.members():
             with suppress(psutil.Error):
                 sockets = process.net_connections("tcp")
                 if any(s.status == psutil.CONN_LISTEN and s.laddr[1:] == (port,) for s in sockets):
@@ -149,31 +131,12 @@ class Launch:
         return min(owners, key=lambda owner: owner[0])[1] if owners else None
 
     def _kill_all(self) -> None:
-        if self._leader.returncode is not None:
-            return
-        processes = self._tree_and_orphans()
-        # The leader has not been reaped, so the group's number is still ours.
-        with suppress(OSError):
-            os.killpg(self._leader.pid, signal.SIGKILL)
-        for process in processes:
-            with suppress(psutil.Error):
-                process.kill()
-        WATCHER.forget(self._leader.pid)
-        self._leader.wait()
+        if self._leader.returncode is None:
+            self._tree.kill()
+            WATCHER.forget(self._leader.pid)
 
 
 def _is_listening(port: int) -> bool:
     with socket.socket() as knock:
         knock.settimeout(1)
         return knock.connect_ex((HOST, port)) == 0
-
-
-def _status(process: psutil.Process) -> str:
-    with suppress(psutil.NoSuchProcess):
-        if process.is_running():  # and its number has not gone to another
-            return process.status()
-    return psutil.STATUS_DEAD
-
-
-def _is_alive(process: psutil.Process) -> bool:
-    return _status(process) not in (psutil.STATUS_DEAD, psutil.STATUS_ZOMBIE)

@@ -5,18 +5,22 @@ buffer as it likes. Each pipe has a thread, which works on Windows too.
 """
 
 import json
+import os
+import shutil
 import subprocess
+import sys
 import time
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from io import BufferedReader
 from queue import Empty, Queue
 from threading import Thread
 from typing import IO, cast
 
-from mcpslots_check.conform.process_tree import ProcessTree
 from mcpslots_check.conform.protocol import Case, EndedEarly, ProtocolError, case_to_wire, to_line
+from mcpslots_check.process_tree import ProcessTree
 from mcpslots_check.reporting.text import shorten
 
 MAX_LINE = MAX_STDERR = 64 * 2**20
@@ -47,8 +51,7 @@ class Adapter:
 
 class _Run:
     def __init__(self, command: Sequence[str], cases: Sequence[Case], timeout: float) -> None:
-        pipe = subprocess.PIPE
-        self._tree = ProcessTree(command, stdin=pipe, stdout=pipe, stderr=pipe, bufsize=2**16)
+        self._tree = ProcessTree(partial(_spawn, command), os.environ)
         self._process = process = self._tree.process
         self._timeout = timeout
         self._lines: Queue[bytes] = Queue(maxsize=2)
@@ -138,6 +141,20 @@ class _Run:
             while chunk := cast(BufferedReader, stderr).read1(2**16):
                 self._stderr = (self._stderr + chunk)[-TAIL_BYTES:]
                 self._stderr_size += len(chunk)
+
+
+def _spawn(command: Sequence[str], environment: Mapping[str, str]) -> subprocess.Popen[bytes]:
+    # On Windows only a search finds `npx` as npx.cmd.
+    program = shutil.which(command[0]) if sys.platform == "win32" else None
+    return subprocess.Popen(
+        [program or command[0], *command[1:]],
+        env=environment,
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        bufsize=2**16,
+        start_new_session=True,
+    )
 
 
 def _quote(line: bytes) -> str:
