@@ -11,6 +11,7 @@ from itertools import combinations
 from typing import TypeAlias
 
 from mcpslots_spec import pool
+from mcpslots_spec.scenario import SessionForecast
 from mcpslots_spec.view import Event, View
 
 # The cap
@@ -130,7 +131,8 @@ def events_are_the_workspaces(view: View) -> bool:
 def open_sessions_agree(view: View) -> bool:
     """Two sessions have had the same events since both are open, in the same order.
 
-    In the step that opened the newer one, the older may have had some from just before.
+    The older one may also have had events from before the newer one was open. Those can arrive
+    in any later step, so an event's arrival alone never shows that the newer one has lost it.
     """
     sessions = zip(view.forecast.sessions, view.events, strict=True)
     for (older, old), (newer, new) in combinations([s for s in sessions if s[0].is_open], 2):
@@ -140,10 +142,25 @@ def open_sessions_agree(view: View) -> bool:
             agree = _ends_with(since, own) or _ends_with(own, since)
         else:
             later = [event for step, event in old if step > newer.opened_in]
-            agree = _ends_with(since, own) and _ends_with(own, later)
+            agree = _ends_with(since, own) and (
+                _ends_with(own, later) or _may_be_late(older, [e for _, e in old], newer, own)
+            )
         if not agree:
             return view.snapshot is None
     return True
+
+
+def _may_be_late(
+    older: SessionForecast, got: list[Event], newer: SessionForecast, own: list[Event]
+) -> bool:
+    """Can all that only the older session got have been sent before the newer one was open?"""
+    missed = got[: len(got) - len(own)]
+    most_warnings, most_batches = older.most_by[newer.opened_in]
+    return (
+        sum(event.is_warning for event in missed) <= most_warnings
+        and sum(not event.is_warning for event in missed) <= most_batches
+        and sum(not event.is_warning for event in own) >= newer.batches.least
+    )
 
 
 def _ends_with(events: list[Event], end: list[Event]) -> bool:

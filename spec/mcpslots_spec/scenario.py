@@ -56,6 +56,8 @@ class SessionForecast:
     is_open: bool = True
     warnings: Due = field(default_factory=Due)
     batches: Due = field(default_factory=Due)
+    # The most warnings and batches that it may have been sent by the end of each step, by number.
+    most_by: dict[int, tuple[float, float]] = field(default_factory=dict)
 
 
 def first_discovery(scenario: Scenario) -> budget.State:
@@ -133,6 +135,8 @@ class Forecast:
             self.undisturbed = False
         self._expect_warnings(before, staying, new)
         self._expect_batches(before, new, restarted)
+        for session in self.open_sessions:
+            session.most_by[len(self.steps)] = session.warnings.most, session.batches.most
         self.fresh = self.fresh and not new and not restarted
 
     def repeat_restart(self, name: str) -> None:

@@ -110,6 +110,39 @@ def test_a_session_that_got_other_events_than_an_older_one(second):
     assert "events/same-for-all" in broken(replace(RIGHT, events=events))
 
 
+def test_events_that_all_arrive_in_the_last_step_break_nothing():
+    late = [[(3, event) for _, event in events] for events in EVENTS]
+    assert broken(replace(RIGHT, events=late)) == set()
+
+
+def test_a_late_batch_of_a_refused_restart_is_not_held_against_a_newer_session():
+    forecast = forecast_of("enforce 1 a b: open, restart b, open, open")
+    events = [[(1, warning()), (1, B), (4, B), (4, B), (4, B)], [(4, B), (4, B)], [(4, B)]]
+    assert broken(replace(RIGHT, forecast=forecast, events=events)) == set()
+
+
+@pytest.mark.parametrize(
+    ("scenario", "older", "newer"),
+    [
+        ("enforce 1 a b: open, open, open", [warning(), B, B], [B]),
+        ("warn 1 a: open, open, kill a", [warning(), warning()], []),
+        ("enforce 1 a b: open, open, restart b, restart b", [warning(), B, B, B, B], [B]),
+    ],
+    ids=["a batch that is due", "a warning after a re-arm", "the batches of refused restarts"],
+)
+def test_lateness_does_not_excuse_the_loss_of(scenario, older, newer):
+    forecast = forecast_of(scenario)
+    last = len(forecast.steps)
+
+    def broken_if_the_second_got(got):
+        events = [older, got, [B]][: len(forecast.sessions)]
+        dated = [[(last, event) for event in each] for each in events]
+        return broken(replace(RIGHT, forecast=forecast, events=dated))
+
+    assert "events/same-for-all" in broken_if_the_second_got(newer)
+    assert "events/same-for-all" not in broken_if_the_second_got(older[1:])
+
+
 def test_a_second_process_breaks_sharing_even_after_a_restart():
     forecast = forecast_of("enforce 1 a b: open, open, open, restart a")
 

@@ -9,7 +9,7 @@ from mcpslots_check.audit.evidence import describe
 from mcpslots_check.audit.patience import FairClock
 from mcpslots_check.audit.subject import LEAST_PATIENCE, START_UP_LIMIT, Subject, started
 from mcpslots_spec.daemon import PROPERTIES, Property
-from mcpslots_spec.scenario import Action, Scenario
+from mcpslots_spec.scenario import Scenario
 from mcpslots_spec.view import View
 
 # These say when a step is over, so they are waited for even where they are not judged.
@@ -73,10 +73,7 @@ class _Play:
         for number, step in enumerate(self._scenario.steps, 1):
             await self._subject.do(step)
             is_last = number == len(self._scenario.steps)
-            # An event from before a session joined must not arrive in a later step, where that
-            # session would seem to have missed it.
-            joined = Action("open") in step and len(self._subject.forecast.open_sessions) > 1
-            view = await self._come_to_rest(MANY_LOOKS if is_last or joined else FEW_LOOKS)
+            view = await self._come_to_rest(MANY_LOOKS if is_last else FEW_LOOKS)
             if self._is_over():
                 if not is_last:
                     self._record.cut_short_by += [p for p in PACE if p not in self._intact][:1]

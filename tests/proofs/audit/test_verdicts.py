@@ -9,6 +9,7 @@ from mcpslots_check.audit.scenarios import FIXED
 from mcpslots_spec.daemon import ADVICE, PROPERTIES
 from tests.support.audit import OURS, audit, faulty, replay, scenario_of, with_status
 
+pytestmark = pytest.mark.checkers
 NAMES = {prop.name for prop in PROPERTIES}
 HURRY = ["--patience", 2]
 NO_LINGERING = [*HURRY, "--drain-delay", 0]
@@ -20,14 +21,6 @@ def test_our_daemon_passes_with_nothing_to_advise(tmp_path):
     assert (report["findings"], report["advice"], report["error"]) == ([], [], None)
     assert (status, with_status(report, "passed")) == (0, NAMES)
     assert report["scenarios"] >= len(FIXED) and "unfinished" not in report
-
-
-def test_events_that_come_late_are_not_held_against_a_newer_session(tmp_path):
-    only = ["-k", "events/same-for-all", "--scenario", "enforce 1 a b: open, open, open, open"]
-
-    status, report = audit(tmp_path, faulty("events_come_late"), *only, *HURRY)
-
-    assert (status, with_status(report, "passed")) == (0, {"events/same-for-all"})
 
 
 def test_a_signal_reaches_the_daemon_behind_a_wrapper(tmp_path):
