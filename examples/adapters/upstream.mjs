@@ -6,15 +6,22 @@ import { join, resolve } from "node:path";
 import { createInterface } from "node:readline";
 import { pathToFileURL } from "node:url";
 
-// The class is not public, and the name of the chunk that holds it changes with each release.
+const METHODS = ["tryReserve", "recordRefusal", "beginBulkPass", "getRefusedServerNames"];
+
+// The class is not public. Its chunk has a new name in each release, and a minifier may rename
+// the class too. The names of its methods stay, so it is known by those.
 async function loadBudgetClass(folder) {
   const chunks = resolve(folder, "chunks");
-  const file = readdirSync(chunks)
-    .filter((name) => name.endsWith(".js"))
-    .map((name) => join(chunks, name))
-    .find((path) => readFileSync(path).includes("WorkspaceMcpBudget = class"));
-  if (!file) throw new Error(`no file in ${chunks} defines WorkspaceMcpBudget`);
-  return (await import(pathToFileURL(file))).WorkspaceMcpBudget;
+  const definitions = METHODS.map((method) => new RegExp(`\\b${method}\\s*\\([^()]*\\)\\s*\\{`));
+  const isBudget = (value) => METHODS.every((method) => value?.prototype?.[method]);
+  for (const name of readdirSync(chunks).filter((name) => name.endsWith(".js"))) {
+    const file = join(chunks, name);
+    const source = readFileSync(file, "utf8");
+    if (!definitions.every((definition) => definition.test(source))) continue;
+    const found = Object.values(await import(pathToFileURL(file))).find(isBudget);
+    if (found) return found;
+  }
+  throw new Error(`no file in ${chunks} exports a class with ${METHODS.join(", ")}`);
 }
 
 const Budget = await loadBudgetClass(process.argv[2] ?? "node_modules/@qwen-code/qwen-code");
