@@ -1,4 +1,4 @@
-"""`make power`: how many faulty budgets the suite catches, beside a plain state machine.
+"""`make power`: how many faulty budgets the suite, its compact part and a state machine catch.
 
 Fails if the suite passes a budget that can be told from the model, or fails one that cannot.
 """
@@ -19,6 +19,7 @@ from mcpslots_check.conform.in_process import InProcess
 from mcpslots_check.conform.protocol import Case, ProtocolError
 from mcpslots_check.conform.run import verdicts
 from mcpslots_check.conform.suite.catalog import all_cases
+from mcpslots_check.conform.suite.compact import compact_cases
 from mcpslots_spec.calls import BeginBulkPass, EndBulkPass, RecordRefusal, Release, TryReserve
 from mcpslots_spec.vocabulary import MODES, TRANSPORTS
 from tests.proofs.conform import port
@@ -142,7 +143,7 @@ def mutants(module, class_name):
 def main():
     gc.set_threshold(200_000)
     logging.disable()
-    cases = all_cases()
+    cases, compact = all_cases(), compact_cases()
     machines = list(map(machine_cases, SEEDS))
     wrong_verdicts = []
 
@@ -153,17 +154,19 @@ def main():
             if not catches(cases_for(name), build()) and not catches(cases, build())
         ]
         accused = [name for name, build in correct if catches(correct_cases, build())]
+        by_compact = sum(catches(compact, build()) for _, build in faulty)
         by_seed = [sum(catches(tried, build()) for _, build in faulty) for tried in machines]
         by_machine = f"{min(by_seed)} to {max(by_seed)}"
         wrong_verdicts.extend(
             [*(f"MISSED {n}" for n in missed), *(f"ACCUSED {n}" for n in accused)]
         )
         caught, passed = len(faulty) - len(missed), len(correct) - len(accused)
-        cells = (title, len(faulty), caught, by_machine, f"{passed} of {len(correct)}")
+        cells = (title, len(faulty), caught, by_compact, by_machine, f"{passed} of {len(correct)}")
         print("|", " | ".join(map(str, cells)), "|", flush=True)
 
-    print("| budgets | wrong | the suite catches | the machine catches | right, and passed |")
-    print("| --- | --- | --- | --- | --- |", flush=True)
+    catchers = "the suite catches | the compact vectors catch | the machine catches"
+    print(f"| budgets | wrong | {catchers} | right, and passed |")
+    print("| --- " * 6 + "|", flush=True)
     # A mutant with a reason in SAME is put to the cheap cases, as a check on the reason.
     measure("mutmut's mutants of `McpBudget`", *mutants(slots, "McpBudget"), cheap_cases())
     measure("mutmut's mutants of a plain port", *mutants(port, "Port"), cheap_cases())

@@ -8,7 +8,8 @@ import click
 from mcpslots_check.conform.options import random_option, seed_option
 from mcpslots_check.conform.oracle import expected_observations
 from mcpslots_check.conform.protocol import Case, case_to_wire, to_line
-from mcpslots_check.conform.suite.catalog import all_cases
+from mcpslots_check.conform.suite.catalog import RANDOM_CASES, all_cases
+from mcpslots_check.conform.suite.compact import compact_cases
 from mcpslots_check.reporting.options import filter_option, select
 from mcpslots_check.reporting.text import CouldNotRun
 
@@ -17,19 +18,28 @@ SCHEMAS = ("case", "answer", "vector", "trace", "baseline")
 
 
 @click.command()
+@click.option("--compact", is_flag=True, help="Only a fixed set of under 5 MB, to commit.")
 @filter_option
 @seed_option
 @random_option
 @click.option("-o", "--output", default="-", metavar="FILE", help="Instead of standard output.")
 @click.option("--schema", type=click.Choice(SCHEMAS), help="Write this JSON Schema instead.")
 def vectors(
-    filters: Sequence[str], seed: int, random_cases: int, output: str, schema: str | None
+    compact: bool,
+    filters: Sequence[str],
+    seed: int,
+    random_cases: int,
+    output: str,
+    schema: str | None,
 ) -> None:
     """Export the cases with their expected observations, as JSON Lines."""
+    if compact and (seed, random_cases) != (0, RANDOM_CASES):
+        raise click.UsageError("--compact has no random cases to choose.")
     if schema:
         lines: Iterable[bytes] = [(files("mcpslots_check") / f"schemas/{schema}.json").read_bytes()]
     else:
-        cases = {case.name: case for case in all_cases(seed, random_cases)}
+        suite = compact_cases() if compact else all_cases(seed, random_cases)
+        cases = {case.name: case for case in suite}
         lines = (_vector(cases[name]) for name in select(list(cases), filters))
     try:
         with click.open_file(output, "wb") as file:

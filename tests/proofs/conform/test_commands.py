@@ -14,6 +14,7 @@ from mcpslots_check.cli.main import main
 from mcpslots_check.conform.compare import judge
 from mcpslots_check.conform.protocol import case_from_wire
 from mcpslots_check.conform.rules import RULES
+from mcpslots_check.conform.suite.catalog import fixed_cases
 from tests.proofs.conform.commands import OUR_ADAPTER, check, schema, write_adapter
 from tests.proofs.conform.faults import FAULTS
 from tests.support.paths import ROOT
@@ -130,6 +131,23 @@ def test_vectors_are_what_our_adapter_answers_and_fit_the_schemas():
         for observation in answer["observations"]:
             observation["reservedSlots"].sort()
         assert answer["observations"] == vector["observations"]
+
+
+def test_the_compact_vectors_are_under_5_mb_and_as_many_as_the_manual_says():
+    exported = invoke("vectors", "--compact").stdout_bytes
+    vectors = [json.loads(line) for line in exported.splitlines()]
+    assert len(exported) < 5_000_000
+    manual = (ROOT / "docs/conformance.md").read_text()
+    assert f"{len(vectors):,} cases in {len(exported) / 1e6:.1f} MB" in manual
+    families = {case.name.partition("/")[0] for case in fixed_cases()}
+    assert {vector["name"].partition("/")[0] for vector in vectors} == families
+
+
+def test_the_compact_vectors_take_a_filter_and_no_seed():
+    fresh = invoke("vectors", "-k", "fresh").stdout
+    assert fresh and invoke("vectors", "--compact", "-k", "fresh").stdout == fresh
+    done = invoke("vectors", "--compact", "--seed", "1")
+    assert (done.exit_code, "no random cases" in done.output) == (2, True)
 
 
 def test_the_schemas_refuse_what_the_kit_refuses():
