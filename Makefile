@@ -4,13 +4,17 @@ ENV := .venv/.installed
 NODE_MODULES := tests/interop/node_modules/.package-lock.json
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/node/bin:$(PATH)
 
-.PHONY: verify test lint docs interop mutants power bench node lock
+.PHONY: verify test test-checkers lint docs interop mutants power bench node lock
 
 verify: $(ENV)
 	$(BIN)/mcpslots-check verify
 
 test: $(ENV)
-	$(BIN)/pytest -q -n auto --dist worksteal
+	$(BIN)/pytest -q -n auto --dist worksteal -m "not checkers"
+
+# Here and in interop there are more workers than cores, because an audit mostly waits.
+test-checkers: $(ENV)
+	$(BIN)/pytest -q -n 5 --dist worksteal -m checkers
 
 lint: $(ENV)
 	$(BIN)/ruff check .
@@ -22,7 +26,7 @@ docs: $(ENV)
 	$(BIN)/python -m mcpslots_check.manual > docs/semantics.md
 
 interop: $(ENV) $(NODE_MODULES)
-	$(BIN)/pytest -q -n auto --dist worksteal tests/interop
+	$(BIN)/pytest -q -n 4 --dist worksteal tests/interop
 
 mutants: $(ENV)
 	$(BIN)/python -m tests.mutation.run

@@ -2,38 +2,34 @@
 
 import json
 import re
+import shlex
 from pathlib import Path
 
 import pytest
 
 from mcpslots_spec.daemon import PROPERTIES
-from tests.support.audit import FLAGS, run, scenario_of, with_status
-from tests.support.loopback import loopback_only
+from tests.support.audit import run
 from tests.support.paths import ROOT
-from tests.support.upstream import upstream_daemon, upstream_environment
+from tests.support.samples import blocks_of, matches
+from tests.support.upstream import upstream_environment
 
+PAGE = ROOT / "docs" / "upstream.md"
 BASELINE = Path(__file__).with_name("upstream-baseline.json")
 KNOWN = set(json.loads(BASELINE.read_text())["failures"])
 
 
 @pytest.mark.timeout(900)
-def test_the_audit_finds_upstreams_faults_unaided(tmp_path):
-    # Fixed scenarios only: how many generated ones are played depends on the machine.
-    # Each copy of the daemon takes about 450 MiB.
-    options = ["--search", 0, "--shrink", 0, "--patience", 10, "--jobs", 3]
-    audit = ["mcpslots-check", "audit", "--json", "--baseline", BASELINE, *options]
-    command = loopback_only(*audit, "--", *upstream_daemon("{config}", *FLAGS))
+def test_the_manuals_command_finds_upstreams_faults_unaided(tmp_path):
+    [sample] = blocks_of(PAGE)
+    [(command, shown)] = sample.commands
+    script = f"cd {shlex.quote(str(ROOT))} && {command}"
 
-    done = run(tmp_path, command, {"NODE_PATH": upstream_environment()["NODE_PATH"]})
+    done = run(tmp_path, ["sh", "-c", script], {"NODE_PATH": upstream_environment()["NODE_PATH"]})
 
-    assert done.returncode == 0, done.stdout
-    report = json.loads(done.stdout)
-    assert with_status(report, "known") == KNOWN
-    assert with_status(report, "passed") == {prop.name for prop in PROPERTIES} - KNOWN
-    [over_the_cap] = [f for f in report["findings"] if f["rule"] == "cap/enforced"]
-    assert scenario_of(over_the_cap) == "enforce 1 a b: open, restart b"
+    assert done.returncode == 1 and matches(shown, done.stdout), done.stdout + done.stderr
+    assert set(re.findall(r"(?m)^FAILED (\S+/\S+)$", done.stdout)) == KNOWN
+    assert f"{len(KNOWN)} failed, {len(PROPERTIES) - len(KNOWN)} passed" in done.stdout
 
 
-def test_the_manual_shows_each_known_failure():
-    page = (ROOT / "docs" / "upstream.md").read_text()
-    assert set(re.findall(r"(?m)^FAILED (\S+/\S+)$", page)) == KNOWN
+def test_the_manual_explains_each_known_failure():
+    assert set(re.findall(r"(?m)^\| `(\S+/\S+)` \|", PAGE.read_text())) == KNOWN

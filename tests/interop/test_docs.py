@@ -2,7 +2,12 @@ import pytest
 
 from tests.support.samples import PAGES, blocks_of, run_page
 
-NEED_NODE_OR_RUST = [p for p in PAGES if any("interop" in block.marks for block in blocks_of(p))]
+NEED_NODE_OR_RUST = [
+    page
+    for page in PAGES
+    if any("interop" in block.marks for block in blocks_of(page))
+    and page.name != "upstream.md"  # test_audit_upstream.py runs its sample
+]
 
 
 @pytest.mark.timeout(900)

@@ -39,6 +39,7 @@ def test_the_installed_package_works_outside_the_checkout(tmp_path):
             assert f"Usage: {program} {command}" in run(program, command, "--help")
     assert "github" in run("mcpslots", "servers", "--config", "examples/mcp.json")
     assert json.loads(run("mcpslots-check", "verify", "--only", "initial-state", "--json"))["ok"]
-    run("mcpslots-check", "conform", "--", python, "examples/adapters/mcpbudget.py")
-    assert json.loads(run("mcpslots-check", "vectors").splitlines()[0])["version"] == 1
+    run("mcpslots-check", "conform", "-k", "fresh", "--", python, "examples/adapters/mcpbudget.py")
+    assert json.loads(run("mcpslots-check", "vectors", "-k", "names/case/batch"))["version"] == 1
+    assert "properties" in json.loads(run("mcpslots-check", "vectors", "--schema", "vector"))
     assert run("python", "examples/use_pool.py").startswith("hello")

@@ -68,10 +68,14 @@ def _line_pattern(line):
 def run_page(page, folder, interop=False):
     work = folder / "work"
     shutil.copytree(ROOT / "examples", work / "examples")
+    blocks = blocks_of(page)
     if interop:
         (work / "node_modules").symlink_to(ROOT / "tests/interop/node_modules")
+        # No marked block can depend on what follows the last one, and `make test` runs that.
+        while "interop" not in blocks[-1].marks:
+            blocks.pop()
     with _shell(folder, work) as shell:
-        for block in blocks_of(page):
+        for block in blocks:
             if "checkout" in block.marks or ("interop" in block.marks and not interop):
                 continue
             if block.file:

@@ -84,6 +84,7 @@ def test_a_command_that_is_busy_gets_longer(tmp_path, monkeypatch):
     assert start(tmp_path, impostor("works-hard-at-first")).snapshot.mode == "enforce"
 
 
+@pytest.mark.checkers
 def test_a_daemon_that_agrees_to_everything_and_runs_nothing_passes_nothing(tmp_path):
     options = ["--patience", 1, "--search", 0, "--shrink", 0, "--jobs", 10]
 

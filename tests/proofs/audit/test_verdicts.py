@@ -1,11 +1,12 @@
 """Our daemon passes, and copies of it with one fault each do not."""
 
+from itertools import islice
 from xml.etree import ElementTree
 
 import pytest
 
 from mcpslots_check.audit.notation import write
-from mcpslots_check.audit.scenarios import FIXED
+from mcpslots_check.audit.scenarios import FIXED, generate
 from mcpslots_spec.daemon import ADVICE, PROPERTIES
 from tests.support.audit import OURS, audit, faulty, replay, scenario_of, with_status
 
@@ -15,12 +16,14 @@ HURRY = ["--patience", 2]
 NO_LINGERING = [*HURRY, "--drain-delay", 0]
 
 
-def test_our_daemon_passes_with_nothing_to_advise(tmp_path):
-    status, report = audit(tmp_path, OURS, "--search", 5)
+def test_our_daemon_passes_generated_scenarios_with_nothing_to_advise(tmp_path):
+    """The sample of docs/audit.md plays the fixed ones."""
+    options = [word for s in islice(generate(0), 4) for word in ("--scenario", write(s))]
+
+    status, report = audit(tmp_path, OURS, *options)
 
     assert (report["findings"], report["advice"], report["error"]) == ([], [], None)
-    assert (status, with_status(report, "passed")) == (0, NAMES)
-    assert report["scenarios"] >= len(FIXED) and "unfinished" not in report
+    assert (status, report["scenarios"], "unfinished" in report) == (0, 4, False)
 
 
 def test_a_signal_reaches_the_daemon_behind_a_wrapper(tmp_path):

@@ -15,6 +15,8 @@ from mcpslots_spec.vocabulary import MODES
 from tests.proofs.conform.faults import CORRECT, FAULTS, RULE_OF, WRONG, build
 from tests.proofs.conform.hints import cases_for, cheap_cases
 
+pytestmark = pytest.mark.checkers
+
 
 def started_afresh(build_class):
     """Like an adapter, whose static state ends with its process."""
