@@ -1,5 +1,7 @@
 """The gateway beside mcp-proxy and FastMCP's proxy, each in front of examples/echo_server.py.
 
+Ours is measured twice: with all callers on one process, and with a process for each of them.
+
 Ours checks the token on every call, and the peers check none. They get their quickest settings:
 no log of requests, and one connection to the server for all callers. Memory is the RSS of every
 process but the server, after the load. Both stdio shims connect to our daemon, and are ready when
@@ -30,6 +32,7 @@ from tests.support.waiting import until
 ECHO = [sys.executable, str(ROOT / "examples/echo_server.py")]
 TOKEN = "benchmark-token"
 ROUNDS = 7
+OWN = "mcpslots, a process for each caller"
 
 MCP_PROXY, FASTMCP = ROOT / ".tools/mcp-proxy-0.13.0", ROOT / ".tools/fastmcp-4.2.12"
 REQUIREMENTS = {MCP_PROXY: ["mcp-proxy==0.13.0", "mcp<2"], FASTMCP: ["fastmcp==4.2.12"]}
@@ -106,11 +109,15 @@ def time_to_ready(command, env):
 
 def main():
     with tempfile.TemporaryDirectory() as folder, ExitStack() as stack:
-        servers = {"echo": {"command": ECHO[0], "args": ECHO[1:]}}
+        echo = {"command": ECHO[0], "args": ECHO[1:]}
+        servers = {"echo": echo, "own": {**echo, "shared": False}}
         flags = "--token", TOKEN, "--drain-delay", "3600"  # The server stays up, as theirs do.
         daemon = stack.enter_context(serve(Path(folder), servers, *flags))
         processes = {"mcpslots": daemon.process}
-        callers = {"mcpslots": partial(Caller, daemon.port, "/mcp/echo", TOKEN)}
+        callers = {
+            "mcpslots": partial(Caller, daemon.port, "/mcp/echo", TOKEN),
+            OWN: partial(Caller, daemon.port, "/mcp/own", TOKEN),
+        }
         # The network namespace is ours alone, so these ports are free.
         for name, port, command in [
             ("mcp-proxy", 8001, [*QUIET_MCP_PROXY, "--port", "8001", "--", *ECHO]),
@@ -125,6 +132,7 @@ def main():
 
         rate = compare(calls_per_second, 16, 1)
         latency = compare(median_latency, 200)
+        until(lambda: daemon.snapshot()["subprocessCount"] == 1)
         memory = {name: memory_without_server(process) for name, process in processes.items()}
         to_daemon = ["-H", "Authorization", f"Bearer {TOKEN}", f"{daemon.url}/mcp/echo"]
         shims = {
@@ -144,7 +152,8 @@ def main():
         return Target(claim, figures["mcpslots"] / figures["mcp-proxy"], **bound)
 
     return judge(
-        against_peer("calls per second, times mcp-proxy's", rate, at_least=5),
+        against_peer("calls per second, times mcp-proxy's", rate, at_least=8),
+        Target("MiB of memory", memory["mcpslots"], at_most=40),
         against_peer("median latency, as a share of mcp-proxy's", latency, at_most=0.5),
         against_peer("memory, as a share of mcp-proxy's", memory, at_most=1),
         against_peer("time until `connect` is ready, as a share", ready, at_most=0.2),

@@ -8,6 +8,7 @@ REVISIONS = ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"]
 ECHO = {
     "name": "echo",
     "description": "Returns the text that it is given.",
+    "annotations": {"readOnlyHint": True},
     "inputSchema": {
         "type": "object",
         "properties": {"text": {"type": "string"}},

@@ -1,89 +1,58 @@
 """MCP workspace budget guardrails: the budget, and a pool of servers under it."""
 
-from importlib import import_module
-from typing import TYPE_CHECKING
-
-# Names load on first use, so that the budget and `mcpslots connect` pay only for what they need.
+# Names load on first use, so that the budget and the shim pay only for what they need.
 _EXPORTS = {
     "mcpslots.budget.recording": "RecordingBudget TraceLog",
     "mcpslots.budget.slots": "McpBudget",
     "mcpslots.config.errors": "ConfigError",
     "mcpslots.config.files": "load_config",
     "mcpslots.config.server": "ServerConfig",
-    "mcpslots.pool.errors": "BudgetExhaustedError PoolClosedError PoolError ServerStartError "
-    "UnknownEntryError UnknownServerError",
-    "mcpslots.pool.lease": "Lease",
-    "mcpslots.pool.pool": "McpTransportPool",
-    "mcpslots.pool.reports": "ScopedEvent Snapshot",
-    "mcpslots.pool.session": "Session",
-    "mcpslots.pool.standalone": "standalone_session",
+    "mcpslots.core.effects": "ScopedEvent",
+    "mcpslots.core.errors": "BudgetExhaustedError PoolClosedError PoolError ProcessLimitError "
+    "ServerStartError UnknownEntryError UnknownServerError",
+    "mcpslots.core.status": "Snapshot",
+    "mcpslots.front.python.lease": "Lease",
+    "mcpslots.front.python.pool": "McpTransportPool",
+    "mcpslots.front.python.session": "Session",
+    "mcpslots.front.python.standalone": "standalone_session",
     "mcpslots_spec.vocabulary": "MCP_BUDGET_REARM_FRACTION MCP_BUDGET_WARN_FRACTION BudgetEvent "
     "BudgetWarning Mode RefusedBatch ReserveResult Transport",
 }
 _MODULE_OF = {name: module for module, names in _EXPORTS.items() for name in names.split()}
 
+TYPE_CHECKING = False  # Importing `typing` for it would slow the shim down.
 if TYPE_CHECKING:
-    from mcpslots.budget.recording import RecordingBudget, TraceLog
-    from mcpslots.budget.slots import McpBudget
-    from mcpslots.config.errors import ConfigError
-    from mcpslots.config.files import load_config
-    from mcpslots.config.server import ServerConfig
-    from mcpslots.pool.errors import (
-        BudgetExhaustedError,
-        PoolClosedError,
-        PoolError,
-        ServerStartError,
-        UnknownEntryError,
-        UnknownServerError,
-    )
-    from mcpslots.pool.lease import Lease
-    from mcpslots.pool.pool import McpTransportPool
-    from mcpslots.pool.reports import ScopedEvent, Snapshot
-    from mcpslots.pool.session import Session
-    from mcpslots.pool.standalone import standalone_session
-    from mcpslots_spec.vocabulary import (
-        MCP_BUDGET_REARM_FRACTION,
-        MCP_BUDGET_WARN_FRACTION,
-        BudgetEvent,
-        BudgetWarning,
-        Mode,
-        RefusedBatch,
-        ReserveResult,
-        Transport,
-    )
+    from mcpslots.budget.recording import RecordingBudget as RecordingBudget
+    from mcpslots.budget.recording import TraceLog as TraceLog
+    from mcpslots.budget.slots import McpBudget as McpBudget
+    from mcpslots.config.errors import ConfigError as ConfigError
+    from mcpslots.config.files import load_config as load_config
+    from mcpslots.config.server import ServerConfig as ServerConfig
+    from mcpslots.core.effects import ScopedEvent as ScopedEvent
+    from mcpslots.core.errors import BudgetExhaustedError as BudgetExhaustedError
+    from mcpslots.core.errors import PoolClosedError as PoolClosedError
+    from mcpslots.core.errors import PoolError as PoolError
+    from mcpslots.core.errors import ProcessLimitError as ProcessLimitError
+    from mcpslots.core.errors import ServerStartError as ServerStartError
+    from mcpslots.core.errors import UnknownEntryError as UnknownEntryError
+    from mcpslots.core.errors import UnknownServerError as UnknownServerError
+    from mcpslots.core.status import Snapshot as Snapshot
+    from mcpslots.front.python.lease import Lease as Lease
+    from mcpslots.front.python.pool import McpTransportPool as McpTransportPool
+    from mcpslots.front.python.session import Session as Session
+    from mcpslots.front.python.standalone import standalone_session as standalone_session
+    from mcpslots_spec.vocabulary import MCP_BUDGET_REARM_FRACTION as MCP_BUDGET_REARM_FRACTION
+    from mcpslots_spec.vocabulary import MCP_BUDGET_WARN_FRACTION as MCP_BUDGET_WARN_FRACTION
+    from mcpslots_spec.vocabulary import BudgetEvent as BudgetEvent
+    from mcpslots_spec.vocabulary import BudgetWarning as BudgetWarning
+    from mcpslots_spec.vocabulary import Mode as Mode
+    from mcpslots_spec.vocabulary import RefusedBatch as RefusedBatch
+    from mcpslots_spec.vocabulary import ReserveResult as ReserveResult
+    from mcpslots_spec.vocabulary import Transport as Transport
 else:
+    __all__ = sorted(_MODULE_OF)
 
     def __getattr__(name: str) -> object:
         if name not in _MODULE_OF:
             raise AttributeError(f"module 'mcpslots' has no attribute {name!r}")
-        return getattr(import_module(_MODULE_OF[name]), name)
-
-
-__all__ = [
-    "MCP_BUDGET_REARM_FRACTION",
-    "MCP_BUDGET_WARN_FRACTION",
-    "BudgetEvent",
-    "BudgetExhaustedError",
-    "BudgetWarning",
-    "ConfigError",
-    "Lease",
-    "McpBudget",
-    "McpTransportPool",
-    "Mode",
-    "PoolClosedError",
-    "PoolError",
-    "RecordingBudget",
-    "RefusedBatch",
-    "ReserveResult",
-    "ScopedEvent",
-    "ServerConfig",
-    "ServerStartError",
-    "Session",
-    "Snapshot",
-    "TraceLog",
-    "Transport",
-    "UnknownEntryError",
-    "UnknownServerError",
-    "load_config",
-    "standalone_session",
-]
+        return getattr(__import__(_MODULE_OF[name], fromlist=[name]), name)

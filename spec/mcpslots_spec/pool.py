@@ -14,7 +14,7 @@ class Key(NamedTuple):
     """What one process serves."""
 
     name: str
-    variant: str = ""  # the fingerprint, and the session if the server is not shared
+    variant: str = ""  # tells the processes of one name apart
 
 
 class Entry(NamedTuple):
@@ -44,9 +44,11 @@ class View:
     processes: tuple[Key, ...] = ()  # one item for each, from its start until it has exited
     connected: frozenset[Key] = frozenset()  # those that are past the handshake, and well
     leases: frozenset[Claim] = frozenset()
+    calls: frozenset[Claim] = frozenset()  # that wait in line for room
     discovered: frozenset[Claim] = frozenset()  # by sessions that are still open
     restarting: frozenset[Key] = frozenset()
     backing_off: frozenset[Key] = frozenset()  # failed, and their retry timer is running
+    untried: frozenset[Key] = frozenset()  # discovered, refused, and never started since
     at_rest: bool = False  # no start, exit or timer is outstanding
 
 
@@ -54,12 +56,18 @@ class View:
 class Step:
     """What a pool did about one input."""
 
-    after: View
+    cap: int | None  # None unless it is enforced
+    in_use: frozenset[Key]  # leased, discovered or restarting
+    claimed: frozenset[str]  # names that have a slot and are in use, or that are promised one
     ended: frozenset[Key] = frozenset()  # by the pool's own choice: no failure, restart or shutdown
     turned_away: tuple[str, ...] = ()  # asked for, and left without an entry or a promise
     told: tuple[str, ...] = ()  # the caller learnt that these were refused
     batches: tuple[tuple[str, ...], ...] = ()
-    is_restart: bool = False
+    refused_restarts: tuple[str, ...] = ()  # those of `turned_away` that only a restart asked for
+    # The discovered names that got a free slot, and those that still wait for one. Each has its
+    # place in the config, or after a failure a place behind all those, in the order of their turns.
+    refilled: tuple[tuple[str, float], ...] = ()
+    passed_over: tuple[tuple[str, float], ...] = ()
 
 
 # True of every state.
@@ -88,7 +96,7 @@ def processes_have_entries(view: View) -> bool:
 
 def references_match_leases(view: View) -> bool:
     """An entry's references are the sessions that lease or discovered it; no lease lacks one."""
-    claimed = [claim.key for claim in view.leases | view.discovered]
+    claimed = [claim.key for claim in view.leases | view.calls | view.discovered]
     for entry in view.entries:
         let_go = entry.closing and entry.refs == 0
         if entry.refs != claimed.count(entry.key) and not let_go:
@@ -122,7 +130,7 @@ def requests_are_answered(view: View) -> bool:
 def nothing_left_behind(view: View) -> bool:
     """From every state, closing all sessions leads to rest, with no slot and no process."""
     # That rest is always reached is a matter of whole runs, which an explorer must check.
-    if view.leases or view.discovered or not view.at_rest:
+    if view.leases or view.calls or view.discovered or not view.at_rest:
         return True
     return not (view.slots or view.processes or view.entries or view.promised)
 
@@ -132,23 +140,38 @@ def nothing_left_behind(view: View) -> bool:
 
 def in_use_is_never_ended(step: Step) -> bool:
     """A server in use is never evicted or drained."""
-    view = step.after
-    in_use = view.restarting | {claim.key for claim in view.leases | view.discovered}
-    return not step.ended & in_use
+    return not step.ended & step.in_use
 
 
 def refusals_are_reported(step: Step) -> bool:
     """Every refusal reaches the caller and, but for a restart's, is in the step's one batch."""
-    batches = (step.turned_away,) if step.turned_away and not step.is_restart else ()
-    return step.told == step.turned_away and step.batches == batches
+    batch = tuple(name for name in step.turned_away if name not in step.refused_restarts)
+    return step.told == step.turned_away and step.batches == ((batch,) if batch else ())
 
 
 def refused_only_when_full(step: Step) -> bool:
     """A server is refused only in enforce mode, when every slot is in use or promised."""
-    view = step.after
-    in_use = {entry.key.name for entry in view.entries if entry.refs}
-    in_use |= {key.name for key in view.restarting} | view.promised
-    return not step.turned_away or _exceeds_cap(view, len(in_use) + 1)
+    return not step.turned_away or (step.cap is not None and len(step.claimed) >= step.cap)
+
+
+def refill_follows_config_order(step: Step) -> bool:
+    """A freed slot goes to the first refused server of the config. Failed ones come last."""
+    return all(got <= waits for _, got in step.refilled for _, waits in step.passed_over)
+
+
+# True of every run. An explorer looks for a way in which the predicate can stay true for ever.
+
+
+def failing_servers_starve_nobody(view: View) -> bool:
+    """However often other servers fail to start, a refused server gets its turn."""
+    return bool(view.untried)
+
+
+def waits_end(view: View) -> bool:
+    """Whoever is promised a slot, or waits for a start or a restart, is served or refused."""
+    return bool(
+        view.promised or view.restarting or any(it.key not in view.connected for it in view.leases)
+    )
 
 
 STATE_PROPERTIES = (
@@ -163,7 +186,13 @@ STATE_PROPERTIES = (
     requests_are_answered,
     nothing_left_behind,
 )
-STEP_PROPERTIES = (in_use_is_never_ended, refusals_are_reported, refused_only_when_full)
+STEP_PROPERTIES = (
+    in_use_is_never_ended,
+    refusals_are_reported,
+    refused_only_when_full,
+    refill_follows_config_order,
+)
+RUN_PROPERTIES = (failing_servers_starve_nobody, waits_end)
 
 
 def _exceeds_cap(view: View, count: int) -> bool:
@@ -176,4 +205,5 @@ def _is_served(view: View, key: Key) -> bool:
 
 def _waiting(view: View) -> set[Key]:
     wanted = {claim.key for claim in view.discovered} - view.backing_off
+    wanted |= {claim.key for claim in view.calls}
     return {key for key in wanted if not _is_served(view, key)}

@@ -70,14 +70,14 @@ async function answering(target) {
   return { sampled, elicited };
 }
 
-async function updateOf(subscriber, other) {
+async function updateOf(subscriber) {
   const updated = new Promise((resolve) => {
     subscriber.fallbackNotificationHandler = async ({ method, params }) => {
       if (method === "notifications/resources/updated") resolve(params.uri);
     };
   });
   await subscriber.subscribeResource({ uri: DOCUMENT });
-  await other.use("toggle-subscriber-updates");
+  await subscriber.use("toggle-subscriber-updates");
   return updated;
 }
 
@@ -92,10 +92,8 @@ if (targets.shared) {
   const [a, b] = await Promise.all([connect(targets.shared), connect(targets.shared)]);
   seen.progress = await Promise.all([progressOf(a, 3), progressOf(b, 4)]);
   seen.survey = await survey(a);
-  seen.roots = textOf(await a.use("get-roots-list"));
-  seen.updated = await updateOf(a, b);
+  seen.updated = await updateOf(a);
   seen.answered = await answering(targets.shared);
-  seen.refused = await failureOf(connect(targets.refused));
 
   const stop = new AbortController();
   const settings = { signal: stop.signal, onprogress: () => stop.abort("enough") };

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from mcpslots.daemon.events import Encoded, EventLog
+from mcpslots.front.upstream.events import Encoded, EventLog
 from tests.support.daemon import KILL_SWITCH, Sandbox, cap, entries, serve
 from tests.support.loopback import loopback_only
 from tests.support.paths import MCPSLOTS

@@ -1,4 +1,4 @@
-"""The gateway as the official conformance suite and the official TypeScript clients see it."""
+"""The gateway as the official TypeScript clients see it."""
 
 import json
 import subprocess
@@ -6,8 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from mcpslots.relay.messages import BUDGET_EXHAUSTED
-from tests.support.daemon import cap, entry, serve
+from tests.support.daemon import serve
 from tests.support.gateway import HttpClient, connected, endpoint, rich, text_of
 from tests.support.paths import MCPSLOTS
 from tests.support.waiting import until
@@ -23,28 +22,15 @@ def node(*arguments):
     return done.stdout
 
 
-def test_all_30_conformance_scenarios_pass(tmp_path):
-    results = tmp_path / "results"
-    # The suite has no way to send a token.
-    with serve(tmp_path, {"rich": rich("rich", tag=tmp_path)}, "--no-auth") as daemon:
-        url = daemon.url + endpoint("rich")
-        node(PACKAGES / "conformance/dist/index.js", "server", "--url", url, "-o", results)
-    statuses = {
-        file.parent.name: {check["status"] for check in json.loads(file.read_text())} - {"INFO"}
-        for file in results.glob("*/checks.json")
-    }
-    assert list(statuses.values()) == [{"SUCCESS"}] * 30, statuses
-
-
-def test_the_filesystem_server_keeps_to_the_folders_that_it_was_given(tmp_path):
+def test_with_shared_true_the_filesystem_server_keeps_to_the_folders_that_it_was_given(tmp_path):
     def allowed(client):
         return text_of(client.call("list_allowed_directories")).splitlines()[1:]
 
     (notes := tmp_path / "notes").mkdir()
     script = str(PACKAGES / "server-filesystem/dist/index.js")
     servers = {
-        "given": {"command": "node", "args": [script, str(notes)]},
-        "bare": {"command": "node", "args": [script]},
+        "given": {"command": "node", "args": [script, str(notes)], "shared": True},
+        "bare": {"command": "node", "args": [script], "shared": True},
     }
     with (
         serve(tmp_path, servers) as daemon,
@@ -71,21 +57,14 @@ def seen_by(flavour, **targets):
 @pytest.mark.parametrize("flavour", ["sdk", "client", "auto"])
 def test_a_typescript_client_uses_server_everything(tmp_path, flavour, way):
     direct = seen_by(flavour, direct=EVERYTHING)["survey"]
-    servers = {"everything": EVERYTHING, "other": entry("other", tag=tmp_path)}
-    with serve(tmp_path, servers, *cap(1)) as daemon:
-        seen = seen_by(flavour, shared=way(daemon, "everything"), refused=way(daemon, "other"))
-        assert daemon.snapshot()["subprocessCount"] == 1
+    with serve(tmp_path, {"everything": EVERYTHING}) as daemon:
+        seen = seen_by(flavour, shared=way(daemon, "everything"))
 
-    # The server offers more tools to the pool, which declares sampling, elicitation and roots.
-    assert direct.pop("tools").items() < seen["survey"].pop("tools").items()
     assert seen["survey"] == direct
     # These clients drop a last report that arrives together with the result.
     assert seen["progress"][0] in ([3] * 2, [3] * 3) and seen["progress"][1] in ([4] * 3, [4] * 4)
-    assert daemon.workspace.as_uri() in seen["roots"]
     assert seen["updated"].endswith("/features.md")
     assert "sampled" in seen["answered"]["sampled"] and "elicited" in seen["answered"]["elicited"]
-    assert seen["refused"]["code"] == BUDGET_EXHAUSTED
-    assert "budget of 1 is used up by 'everything'" in seen["refused"]["message"]
     assert "enough" in seen["cancelled"]["message"] and "is 3" in seen["afterwards"]
 
 

@@ -31,7 +31,7 @@ def test_the_installed_package_works_outside_the_checkout(tmp_path):
     shutil.copytree(ROOT / "examples", tmp_path / "examples")
     python = tmp_path / "env/bin/python"
 
-    assert "mcpslots.daemon.metrics" in run("python", "-c", IMPORT_ALL).split()
+    assert "mcpslots.front.upstream.metrics" in run("python", "-c", IMPORT_ALL).split()
     (tmp_path / "config.toml").write_text('[mcp_servers.from_toml]\ncommand = "x"')
     assert "from_toml" in run("mcpslots", "servers", "--config", "config.toml")
     for program, group in {"mcpslots": mcpslots, "mcpslots-check": mcpslots_check}.items():

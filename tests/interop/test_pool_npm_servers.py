@@ -65,7 +65,7 @@ async def test_two_sessions_share_three_servers_and_a_fourth_is_refused(tmp_path
         with pytest.raises(BudgetExhaustedError):
             await second.acquire("fourth")
         nodes = [p for p in psutil.Process().children() if str(INTEROP) in " ".join(p.cmdline())]
-        assert len(nodes) == 3
+        assert len(nodes) == 3 + 2  # Each writer has a process of its own.
     assert not any(is_running(node.pid) for node in nodes)
 
 

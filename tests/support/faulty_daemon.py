@@ -1,25 +1,21 @@
 """Our daemon with one fault put in: `python faulty_daemon.py FAULT serve ...`."""
 
-import asyncio
 import os
 import signal
 import sys
-from collections import deque
 from dataclasses import replace
 
 from mcpslots.budget.slots import McpBudget
 from mcpslots.cli.main import main
-from mcpslots.daemon import routes, wire
-from mcpslots.daemon.events import EventLog
-from mcpslots.daemon.sessions import Sessions
-from mcpslots.links.process import ProcessGroup
-from mcpslots.links.watcher import Watcher
-from mcpslots.pool.core.effects import Refused
-from mcpslots.pool.core.lifecycle import Lifecycle
-from mcpslots.pool.core.machine import PoolCore
-from mcpslots.pool.core.table import Table
-from mcpslots.pool.pool import McpTransportPool
-from mcpslots.pool.session import Session
+from mcpslots.core import hub, sessions
+from mcpslots.core.events import Discover
+from mcpslots.core.scheduler import scheduler, slots
+from mcpslots.core.scheduler.effects import WORKSPACE, Restarted
+from mcpslots.daemon import wire
+from mcpslots.front.upstream import routes
+from mcpslots.front.upstream.sessions import Sessions
+from mcpslots.host.real.child import ProcessGroup
+from mcpslots.host.real.watcher import Watcher
 
 
 def around(owner, name):
@@ -44,13 +40,9 @@ def drop_events(*types):
 
 
 def restart_skips_the_gate():
-    @around(PoolCore, "restart")
-    def restart(real, core, *args, **more):
-        mode, core.budget._mode = core.budget.mode, "warn"
-        try:
-            return real(core, *args, **more)
-        finally:
-            core.budget._mode = mode
+    @around(slots, "_may_join")
+    def may_join(real, scope, entry):
+        return entry.restarting or real(scope, entry)
 
 
 def budget_per_session():
@@ -100,11 +92,12 @@ def snapshot_counts_no_refusal():
 
 
 def no_restart_at_a_full_cap():
-    @around(PoolCore, "restart")
-    def restart(real, core, server, *args, **more):
-        return (
-            [Refused(server)] if core._life.table.is_full() else real(core, server, *args, **more)
-        )
+    @around(scheduler.Scheduler, "restart")
+    def restart(real, core, key, *args):
+        if core.table.scope(WORKSPACE).is_full:
+            core.table.effects.append(Restarted(key, "slot"))
+        else:
+            real(core, key, *args)
 
 
 def warn_refuses():
@@ -112,7 +105,7 @@ def warn_refuses():
 
 
 def starts_nothing():
-    Session.discover = lambda session: None
+    hub._HANDLERS[Discover] = lambda state, event: None
 
 
 def sends_no_event():
@@ -144,9 +137,7 @@ def events_to_the_oldest_only():
 
 
 def never_drains():
-    @around(McpTransportPool, "__init__")
-    def init(real, pool, *args, **more):
-        real(pool, *args, **more | {"drain_delay": 10**6})
+    sys.argv += "--drain-delay", "1000000"
 
 
 def no_watcher():
@@ -156,35 +147,26 @@ def no_watcher():
 def dies_on_sigterm():
     no_watcher()
 
-    @around(Session, "discover")
-    def discover(real, session):
+    def discover(state, event):
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
-        real(session)
+        sessions.discover(state, event)
+
+    hub._HANDLERS[Discover] = discover
 
 
 def no_refill():
-    Lifecycle.refill = lambda life: None
+    @around(slots, "_grant")
+    def grant(real, table, scope, entry):
+        if entry.is_urgent:
+            real(table, scope, entry)
 
 
 def does_not_wait_for_an_exit():
-    ProcessGroup.stop = lambda *args, **more: asyncio.sleep(0)
+    ProcessGroup.is_gone = lambda group: True
 
 
 def nothing_gives_way():
-    Table.can_give_way = lambda table: False
-
-
-def events_come_late():
-    """No fault: every session gets the right events, in the right order."""
-    queue = deque()
-
-    @around(EventLog, "append")
-    def append(real, log, event):
-        if log.closed:
-            real(log, event)
-        else:
-            queue.append((log, event))
-            asyncio.get_running_loop().call_later(0.3, lambda: real(*queue.popleft()))
+    slots._make_way = lambda *args: False
 
 
 if __name__ == "__main__":

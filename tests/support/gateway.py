@@ -91,6 +91,9 @@ class RawClient:
         """What the rich server has received, of one method."""
         return [m for m in json.loads(text_of(self.call("heard"))) if m.get("method") == method]
 
+    def calls_heard(self, tool):
+        return [it for it in self.heard("tools/call") if it["params"]["name"] == tool]
+
     def got(self, method):
         return [message for message in self.received if message.get("method") == method]
 

@@ -12,7 +12,7 @@ from tests.support.waiting import until
 OWNER = """
 import asyncio, json, sys
 from mcpslots.config.server import ServerConfig
-from mcpslots.pool.pool import McpTransportPool
+from mcpslots.front.python.pool import McpTransportPool
 
 async def main():
     command, *args = json.loads(sys.argv[1])

@@ -119,6 +119,7 @@ CHOICES = {**STRING, "enum": ["option1", "option2"]}
 TITLED = [{"const": "value1", "title": "One"}, {"const": "value2", "title": "Two"}]
 TOOLS = {
     "play": play,
+    "look": play,
     "announce": announce,
     "flood": flood,
     "pid": lambda arguments, token: [text(os.getpid())],
@@ -149,6 +150,7 @@ TOOLS = {
         titledMulti={"type": "array", "items": {"anyOf": TITLED}},
     ),
 }
+READ_ONLY = ["look", "announce", "flood", "pid", "heard"]
 PROMPTS = {
     "test_simple_prompt": lambda arguments: [text("simple")],
     "test_prompt_with_arguments": lambda arguments: [text(arguments)],
@@ -170,7 +172,9 @@ def result_of(method, params):
         case "server/discover" if STATELESS:
             return {"supportedVersions": [STATELESS], "capabilities": CAPABILITIES}
         case "tools/list":
-            return {"tools": described(TOOLS, inputSchema={"type": "object"})}
+            tools = described(TOOLS, inputSchema={"type": "object"})
+            hints = ({"readOnlyHint": name in READ_ONLY} for name in TOOLS)
+            return {"tools": [{**it, "annotations": next(hints)} for it in tools]}
         case "tools/call":
             token = params.get("_meta", {}).get("progressToken")
             content = TOOLS[params["name"]](params.get("arguments") or {}, token)

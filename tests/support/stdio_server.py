@@ -10,7 +10,8 @@ import threading
 import time
 
 REVISIONS = ["2024-11-05", "2025-03-26", "2025-06-18", "2025-11-25"]
-TOOLS = ["echo", "pid", "env", "cwd", "sleep", "wait", "touch", "progress", "big", "crash", "deaf"]
+READ_ONLY = ["echo", "pid", "env", "cwd", "sleep", "wait", "progress", "big", "notes"]
+TOOLS = [*READ_ONLY, "note", "touch", "crash", "deaf"]
 SLOW_TOOLS = {"sleep", "wait", "progress"}
 
 parser = argparse.ArgumentParser()
@@ -30,6 +31,7 @@ parser.add_argument("--starts", help="append the pid to this file")
 parser.add_argument("--exclusive", help="lock this file; create FILE.overlap if it is locked")
 options = parser.parse_args()
 writing = threading.Lock()
+notes = []
 
 
 def send(**message):
@@ -58,6 +60,10 @@ def run_tool(name, arguments, progress_token):
             return json.dumps(dict(os.environ))
         case "cwd":
             return os.getcwd()
+        case "note":
+            notes.append(text)
+        case "notes":
+            return " ".join(notes)
         case "big":
             return "x" * arguments["size"]
         case "sleep":
@@ -102,6 +108,8 @@ def answer(request):
             send(id=request["id"], result={})
         case "tools/list":
             tools = [{"name": name, "inputSchema": {"type": "object"}} for name in TOOLS]
+            for tool in tools:
+                tool["annotations"] = {"readOnlyHint": tool["name"] in READ_ONLY}
             send(id=request["id"], result={"tools": tools})
         case "tools/call" if params["name"] in SLOW_TOOLS:
             threading.Thread(target=call_tool, args=(request,), daemon=True).start()
@@ -140,7 +148,10 @@ def start():
 start()
 for line in sys.stdin.buffer:
     message = json.loads(line)
-    if "id" in message and "method" in message:
+    if message.get("method") == "vendor/raw":  # Its result is the very bytes of its params.
+        params = line.partition(b'"params":')[2]
+        os.write(1, b'{"jsonrpc":"2.0","id":%d,"result":%b' % (message["id"], params))
+    elif "id" in message and "method" in message:
         answer(message)
 if options.ignore_eof:
     hang()

@@ -1,9 +1,11 @@
 """`mcpslots connect`. Clients wait for it at every start, so it imports little."""
 
+from pathlib import Path
+
 import click
 
-from mcpslots.daemon.locate import LocateError, find_daemon
-from mcpslots.gateway.shim import ShimError, relay_stdio
+from mcpslots.daemon.locate import LocateError, find_daemon, socket_path
+from mcpslots.daemon.shim import ShimError, hand_over
 
 
 @click.command()
@@ -19,7 +21,6 @@ def connect(workspace: str | None, name: str) -> None:
     Put this command in the client's config, in place of the server's own.
     """
     try:
-        daemon = find_daemon(workspace)
-        relay_stdio(daemon.host, daemon.port, daemon.token, name)
+        hand_over(socket_path(Path(find_daemon(workspace).workspace)), name)
     except (LocateError, ShimError) as error:
         raise click.ClickException(str(error)) from None

@@ -12,6 +12,7 @@ import click
 from mcpslots.cli.options import budget_options, config_options, servers_from, settings_from
 from mcpslots.config.redaction import printable
 from mcpslots.config.settings import KILL_SWITCH_VARIABLE
+from mcpslots.core.scheduler.effects import Limits
 from mcpslots.daemon import locate
 
 TOKEN_VARIABLE: Final = "QWEN_SERVER_TOKEN"
@@ -81,6 +82,14 @@ def _bare_names(
     help="How long a server runs on after its last session.",
 )
 @click.option(
+    "--max-processes",
+    type=click.IntRange(1),
+    default=Limits().processes,
+    show_default=True,
+    metavar="N",
+    help="How many processes one server may have, with those of single clients.",
+)
+@click.option(
     "--session-timeout",
     type=click.FloatRange(0, min_open=True),
     default=300,
@@ -104,6 +113,8 @@ def serve(
     mode: str | None,
     token: str | None,
     no_auth: bool,
+    drain_delay: float,
+    max_processes: int,
     **options: Any,
 ) -> None:
     """Serve one workspace's pool of MCP servers over HTTP."""
@@ -131,11 +142,17 @@ def serve(
     try:
         token, token_source = _choose_token(token, no_auth, workspace)
         # Imported late: the HTTP stack is of no use to `--help` or to an error message.
-        from mcpslots.daemon.server import Daemon
+        from mcpslots.core.state import Settings
+        from mcpslots.front.serve import Daemon
 
-        Daemon(servers=servers, settings=settings, workspace=workspace, token=token, **options).run(
-            greet
-        )
+        Daemon(
+            servers=servers,
+            limits=Limits(settings.client_budget, settings.mode, max_processes),
+            settings=Settings(settings.pooling, drain_delay),
+            workspace=workspace,
+            token=token,
+            **options,
+        ).run(greet)
     except (locate.LocateError, OSError) as error:
         path = getattr(error, "filename", None)
         text = f"cannot write {path}: {error.args[-1]}" if path else str(error)

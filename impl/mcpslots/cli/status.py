@@ -12,9 +12,9 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
+from mcpslots.cli.dashboard import render
 from mcpslots.config.redaction import printable
 from mcpslots.daemon.client import DaemonClient, DaemonError
-from mcpslots.daemon.dashboard import render
 from mcpslots.daemon.locate import LocateError
 from mcpslots.daemon.wire import WorkspaceSnapshot
 

@@ -77,6 +77,7 @@ def _complete(server: ServerConfig, fields: Fields, source: Source) -> ServerCon
         call_timeout=fields.seconds(call_timeouts, dialect.shortest_call_timeout),
         start_timeout=fields.seconds({**dialect.start_timeouts, **GENERIC.start_timeouts}),
         shared=fields.switch("shared"),
+        evictable=bool(fields.switch("evictable")),
         include_tools=frozenset.intersection(*included) if included else None,
         exclude_tools=frozenset().union(*excluded),
         secrets=frozenset(variables.used),

@@ -26,9 +26,7 @@ _URL = re.compile(r"\w://(?:(?P<login>[^/\s]*)@)?[^/?#\s]*(?P<path>[^?#\s]*)(?P<
 
 def redact(text: str, server: ServerConfig) -> str:
     """`text` without the server's arguments, variable and header values, and URL credentials."""
-    spans = sorted(
-        span for secret in set(_spellings(server)) for span in _occurrences(secret, text)
-    )
+    spans = sorted(span for secret in set(spellings(server)) for span in _occurrences(secret, text))
     pieces: list[str] = []
     shown_from = 0
     for start, end in spans:
@@ -54,7 +52,7 @@ def _occurrences(secret: str, text: str) -> Iterator[tuple[int, int]]:
         start = text.find(secret, start + 1)
 
 
-def _spellings(server: ServerConfig) -> Iterator[str]:
+def spellings(server: ServerConfig) -> Iterator[str]:
     """Each secret as it is, and as a program might print it."""
     values = [*server.args, *server.env.values(), *server.headers.values(), *server.secrets]
     parts = [part for value in values for part in _parts(value)]

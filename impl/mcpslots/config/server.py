@@ -26,12 +26,13 @@ class ServerConfig:
     server: Any = field(default=None, repr=False)  # transport "sdk": a server object of the SDK
     call_timeout: float | None = None  # seconds
     start_timeout: float | None = None  # seconds
-    shared: bool | None = None  # by default, only stdio servers are shared
+    shared: bool | None = None  # by default, clients share a stdio server while they only read
     include_tools: frozenset[str] | None = None
     exclude_tools: frozenset[str] = frozenset()
     enabled: bool = True
     problem: str | None = None  # why an enabled server cannot start
     secrets: frozenset[str] = field(default=frozenset(), repr=False)  # values of variables used
+    evictable: bool = False  # it keeps its state elsewhere, so it may stop whenever it is idle
 
     def __post_init__(self) -> None:
         """Takes lists, paths and numbers too, and copies them: the fingerprint must stay true."""
@@ -51,10 +52,6 @@ class ServerConfig:
             include_tools=None if included is None else frozenset(included),
             exclude_tools=frozenset(self.exclude_tools),
         )
-
-    @property
-    def is_shared(self) -> bool:
-        return self.transport == "stdio" if self.shared is None else self.shared
 
     def allows_tool(self, tool: str) -> bool:
         included = self.include_tools is None or tool in self.include_tools

@@ -1,1 +1,1 @@
-"""The daemon: one workspace's pool over HTTP."""
+"""How programs find a running daemon, and talk to it."""

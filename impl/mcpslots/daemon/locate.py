@@ -77,6 +77,10 @@ def token_file(workspace: Path) -> Path:
     return _folder(workspace) / "token"
 
 
+def socket_path(workspace: Path) -> Path:
+    return _folder(workspace) / "socket"
+
+
 def stored_token(workspace: Path) -> str:
     """The workspace's generated token. It is made once, so that clients outlive a restart."""
     with _open_private(token_file(workspace)) as file:

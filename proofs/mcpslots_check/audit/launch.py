@@ -12,7 +12,7 @@ from typing import IO, Self
 
 import psutil
 
-from mcpslots.links.watcher import WATCHER
+from mcpslots.host.real.watcher import WATCHER
 from mcpslots_check.audit.patience import FairClock
 from mcpslots_check.process_tree import ProcessTree, is_alive, status_of
 from mcpslots_check.reporting.text import CouldNotRun

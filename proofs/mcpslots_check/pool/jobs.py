@@ -1,73 +1,98 @@
-"""The pool's rows of `mcpslots-check verify`."""
+"""The scheduler's rows of `mcpslots-check verify`."""
 
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
-from mcpslots_check.pool.machine import run_machine
-from mcpslots_check.pool.moves import SHORT_DELAYS, Bounds
-from mcpslots_check.pool.rig import CLAIMS
-from mcpslots_check.pool.search import MAX_STATES, explore
-from mcpslots_check.pool.story import tell
-from mcpslots_check.pool.witnesses import WITNESSES, Witnesses
+from hypothesis import strategies as st
+
+from mcpslots.core.scheduler.effects import Limits
+from mcpslots_check.explore.jobs import search, witnessed
+from mcpslots_check.explore.search import explore
+from mcpslots_check.explore.walk import walk
+from mcpslots_check.pool.properties import PROPERTIES
+from mcpslots_check.pool.witnesses import WITNESSES, shown_by
+from mcpslots_check.pool.world import Bounds
 from mcpslots_check.verify.job import Job, Outcome, Property
 from mcpslots_spec.vocabulary import Mode
 
-SMALL, WIDE, LONG = Bounds(1, 2, 2, cap=1), Bounds(2, 2, 1, cap=1), Bounds(3, 1, 2, cap=2)
+ALL_ASKS = "acquire call discover restart replace"
 LENIENT: tuple[Mode, ...] = ("warn", "off")
-# Three or four entries live at once here, and reconnects multiply the states of each. So the
-# default searches give these pools no tries to reconnect, and the deep ones do.
-CROWDED_LENIENT = [replace(size, mode=mode) for size in (WIDE, LONG) for mode in LENIENT]
-CROWDED_UNSHARED = [replace(size, unshared=True) for size in (SMALL, LONG)]
+WIDE, LONG = Bounds((2, 2), 1, configs_at_once=1), Bounds((1, 1, 1), 2)
 
-
-def _without_reconnects(searches: Sequence[Bounds]) -> list[Bounds]:
-    return [replace(bounds, delays=replace(SHORT_DELAYS, reconnect=())) for bounds in searches]
-
-
+# The smallest search goes first, because its counterexamples are the easiest to read.
 DEFAULT = {
-    # The smallest search goes first, because its counterexamples are the easiest to read.
-    f"up to {SMALL}, {WIDE} and {LONG}": [
-        Bounds(1, 2, 1, cap=1, stale=True, labels=True),
-        SMALL,
+    "several processes of a name": [
+        Bounds((2,), 1, asks="acquire", labels=True),
+        Bounds((2,), 1),
         WIDE,
-        LONG,
     ],
-    "unshared": [replace(WIDE, unshared=True), *_without_reconnects(CROWDED_UNSHARED)],
+    "three names": [LONG],
+    "three processes of a name": [
+        Bounds((3,), 1, reconnect=()),
+        Bounds((2, 1, 1), 2, reconnect=(), asks="acquire discover", configs_at_once=1),
+    ],
     "warn and off": [
-        *(replace(SMALL, mode=mode) for mode in LENIENT),
-        *_without_reconnects(CROWDED_LENIENT),
+        replace(bounds, mode=mode)
+        for mode in LENIENT
+        for bounds in (
+            Bounds((2,), 1),
+            replace(WIDE, reconnect=(), asks="acquire discover"),
+            replace(LONG, reconnect=()),
+        )
     ],
     "variants": [
-        Bounds(2, 1, 2, cap=1, stale=True),
-        Bounds(1, 1, 2, cap=1, stale=True, leases=2),
-        Bounds(1, 1, 2, cap=1, stale=True, unshared=True),
-        *(Bounds(1, 1, 2, cap=1, unshared=True, mode=mode) for mode in LENIENT),
-        Bounds(2, 1, 1, cap=1, stale=True, delays=replace(SHORT_DELAYS, drain=0)),
-        Bounds(2, 1, 1, cap=1, delays=replace(SHORT_DELAYS, reconnect=(1, 2), retry=(1, 2))),
-        Bounds(2, 1, 1, cap=None),
-        Bounds(3, 1, 1, cap=1, labels=True),
+        Bounds((1, 1), 1, asks=ALL_ASKS, stale=True),
+        Bounds((1, 1, 1), 1),
+        Bounds((1, 1), 1, drain=0, stale=True),
+        Bounds((1, 1), 1, reconnect=(1, 2), retry=(1, 2)),
+        Bounds((1, 1), None),
+        Bounds((1,), 1, scopes=2, processes=1),
+    ],
+    "waiting calls": [
+        Bounds((1, 1, 1), 1, asks="call"),
+        Bounds((1, 1, 1, 1), 2, asks="call"),
+        Bounds((2, 1), 1, asks="call discover", reconnect=(), configs_at_once=1),
+        Bounds((3,), None, processes=2, asks="call", reconnect=()),
+        Bounds((2,), None, processes=1, asks="call restart"),
+        Bounds((1, 1, 1), None, memory=3, asks="call"),
+        Bounds((1, 1), None, starts=1, asks="call discover"),
     ],
 }
 DEEP = {
-    str(Bounds(2, 2, 2, cap=1)): [Bounds(2, 2, 2, cap=1)],
-    "unshared, with reconnects": CROWDED_UNSHARED,
-    "warn and off, with reconnects": CROWDED_LENIENT,
-    # Two promises at once need four names, and a restart beside two sessions needs a third.
-    "more variants": [Bounds(4, 1, 1, cap=2), Bounds(1, 1, 3, cap=1, unshared=True)],
+    "two names of two processes": [Bounds((2, 2), 1)],
+    "three processes of a name": [
+        Bounds((3,), 1),
+        Bounds((2, 1, 1), 2, reconnect=(), configs_at_once=1),
+    ],
+    "warn and off": [replace(it, mode=mode) for it in (WIDE, LONG) for mode in LENIENT],
+    "four names": [
+        Bounds((1, 1, 1, 1), 2, reconnect=()),
+        Bounds((1, 1, 1), 2, asks="call discover"),
+    ],
 }
 
-SEARCHED = {name: Property(f"pool/{name.replace('_', '-')}", CLAIMS[name]) for name in CLAIMS}
 REACHED = Property(
     "pool/witnesses", "The search reaches eviction, promise, refill, retry, reconnect and restart."
 )
 RANDOM = Property("pool/random", "The pool's properties hold in long histories at larger sizes.")
 
+_sizes = st.builds(
+    Bounds,
+    shape=st.sampled_from([(1, 1, 1, 1), (2, 1, 1, 1, 1), (2, 2, 1, 1, 1, 1)]),
+    cap=st.sampled_from([2, 1, 3, 4, None]),
+    mode=st.sampled_from(["enforce"] * 6 + ["warn", "off"]),
+    reconnect=st.just(Limits().reconnect),
+    retry=st.just(Limits().retry),
+    drain=st.sampled_from([30, 30, 30, 0]),
+    asks=st.sampled_from([Bounds.asks, "acquire call discover", "call restart"]),
+    scopes=st.sampled_from([1, 1, 1, 2]),
+)
+
 
 def jobs(deep: bool) -> list[Job]:
     def searching(groups: dict[str, list[Bounds]], time_limit: float) -> list[Job]:
         return [
-            Job("search", tuple(SEARCHED.values()), partial(search, title, searches), time_limit)
+            Job("search", PROPERTIES, partial(search, title, searches, PROPERTIES), time_limit)
             for title, searches in groups.items()
         ]
 
@@ -79,36 +104,11 @@ def jobs(deep: bool) -> list[Job]:
     ]
 
 
-def search(
-    title: str, searches: Sequence[Bounds], max_states: int = MAX_STATES
-) -> dict[str, Outcome]:
-    states = 0
-    for bounds in searches:
-        result = explore(bounds, max_states=max_states)
-        states += result.states
-        found = result.counterexample
-        if found or result.unfinished:
-            why = result.unfinished or "it stopped at a counterexample to another property"
-            unfinished = Outcome("not proved", str(bounds), f"The search is unfinished: {why}.")
-            outcomes = {decided.id: unfinished for decided in SEARCHED.values()}
-            if found:
-                story = tell(bounds, found.moves, found.violation)
-                for name in found.violation.broken:
-                    outcomes[SEARCHED[name].id] = Outcome("refuted", str(bounds), story)
-            return outcomes
-    holds = Outcome("holds", f"{title}: {states:,} states", states=states)
-    return {decided.id: holds for decided in SEARCHED.values()}
-
-
 def find_witnesses() -> dict[str, Outcome]:
-    witnesses = Witnesses()
-    explore(Bounds(2, 1, 2, cap=1), observe=witnesses.observe)
-    reach = f"{len(WITNESSES) - len(witnesses.missing)} of {len(WITNESSES)} witnesses"
-    if witnesses.missing:
-        detail = f"The search did not reach {', or '.join(witnesses.missing)}."
-        return {REACHED.id: Outcome("not proved", reach, detail)}
-    return {REACHED.id: Outcome("holds", reach)}
+    seen: set[str] = set()
+    explore(Bounds((1, 1), 1).world(), observe=lambda *step: seen.update(shown_by(*step)))
+    return {REACHED.id: witnessed(WITNESSES, seen)}
 
 
 def run_random() -> dict[str, Outcome]:
-    return {RANDOM.id: run_machine()}
+    return {RANDOM.id: walk(_sizes, 100, 30, shown_by, WITNESSES)}

@@ -1,216 +1,224 @@
-"""Everything around the core: clients, processes and timers.
+"""The real scheduler among modelled clients, processes and timers."""
 
-It is kept from the inputs and the effects alone, and never reads the core's books.
-"""
-
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Literal, TypeAlias, get_args
+from typing import Any, get_args
 
-from mcpslots.pool.core.effects import (
-    CancelTimer,
-    Effect,
-    Key,
-    Lost,
-    Ready,
-    Refused,
-    Report,
-    Restarted,
-    Restarting,
-    Server,
-    SetTimer,
-    Start,
-    Stop,
-    Timer,
-    TimerKind,
-)
-from mcpslots_check.pool.copying import Fact
-from mcpslots_check.pool.moves import Bounds, Move
+from mcpslots.core.fields import Common, Label
+from mcpslots.core.scheduler.effects import Effect, Key, Refused, Report, Timer, TimerKind
+from mcpslots.core.scheduler.scheduler import Scheduler
+from mcpslots.core.scheduler.table import Table
+from mcpslots_check.budget.abstraction import state_of
+from mcpslots_check.explore.world import Move, Violation, claim
+from mcpslots_check.pool import states, steps
+from mcpslots_check.pool.bounds import Size
+from mcpslots_check.pool.facts import Breach, Facts
+from mcpslots_check.pool.properties import BUDGET_CALLS, EFFECTS
+from mcpslots_check.pool.steps import Moment
+from mcpslots_check.pool.watched import Mismatch, WatchedBudgets, replay
+from mcpslots_check.pool.words import effect_words, move_words
+from mcpslots_spec import budget, pool
 
-Process: TypeAlias = Literal["starting", "up", "stopping"]
+_ENDINGS = ("end", "shutdown", "failed")
+_STARVING = claim("pool", pool.failing_servers_starve_nobody).id
+_WAITING = claim("pool", pool.waits_end).id
 
 
-class Breach(Exception):
-    """The core did something that its owner could not carry out, or rely on."""
+class Bounds(Size):
+    def world(self) -> "PoolWorld":
+        budgets = WatchedBudgets()
+        scheduler = Scheduler(Table(self.limits, budgets))
+        for scope in self.scope_list:
+            scheduler.table.scope(scope)
+        models = dict.fromkeys(self.scope_list, budget.State(self.mode, self.cap))
+        return PoolWorld(self, budgets, scheduler, models)
 
 
 @dataclass(slots=True)
-class World:
-    processes: dict[Key, Process] = field(default_factory=dict)
-    doubles: tuple[Key, ...] = ()  # started while the key had a process
-    timers: dict[Timer, None] = field(default_factory=dict)
-    # A lease on a server that its session has discovered adds nothing, and is not kept.
-    leases: dict[tuple[str, Server, int], None] = field(default_factory=dict)
-    discovered: dict[str, tuple[Server, ...]] = field(default_factory=dict)
-    restarts: dict[Key, None] = field(default_factory=dict)
-    is_shut_down: bool = False
-
-    def copy(self) -> "World":
-        return World(
-            self.processes.copy(),
-            self.doubles,
-            self.timers.copy(),
-            self.leases.copy(),
-            self.discovered.copy(),
-            self.restarts.copy(),
-            self.is_shut_down,
-        )
-
-    def facts(self) -> list[Fact]:
-        found: list[Fact] = [("world", self.is_shut_down, self.doubles, frozenset(self.restarts))]
-        found += self.processes.items()
-        found += self.timers
-        found += self.leases
-        for session, servers in self.discovered.items():
-            found.append(("discovered", session, frozenset(servers)))
-        return found
+class PoolWorld:
+    bounds: Common[Size]
+    budgets: Common[WatchedBudgets]
+    scheduler: Scheduler
+    models: Label[dict[str, budget.State]]  # `check` shows that each equals the real budget
+    facts: Facts = field(default_factory=Facts)
+    effects: Common[list[Effect]] = field(default_factory=list)
 
     @property
-    def at_rest(self) -> bool:
-        return not self.timers and all(state == "up" for state in self.processes.values())
+    def title(self) -> str:
+        return f"Search {self.bounds}. A process is named by its server and a number."
 
-    def requests(self, bounds: Bounds) -> Iterator[Move]:
-        """What clients can do now, but for a restart by entry index."""
-        for session in bounds.session_list:
-            for server in bounds.servers:
-                for lease in range(bounds.leases):
-                    held = (session, server, lease) in self.leases
-                    if not held:
-                        yield Move("acquire", (session, server, lease))
-                    if held or bounds.stale:
-                        yield Move("release", (session, server, lease))
-            config = self.discovered.get(session)
-            for servers in (config,) if config else bounds.configs:
-                yield Move("discover", (session, servers))
-            yield Move("close_session", (session,))
-        for server in bounds.servers:
-            if server.shared or self._has_process(server.name):
-                yield Move("restart", (server, None, ""))
-            else:
-                yield from (Move("restart", (server, None, it)) for it in bounds.session_list)
-        yield Move("shutdown")
+    def requests(self) -> Iterator[Move]:
+        bounds, facts = self.bounds, self.facts
+        entries = filter(None, map(self.scheduler.table.get, bounds.keys if bounds.labels else ()))
+        if any(entry.index > 1 for entry in entries):
+            return  # Indexes count up without end.
+        for key in bounds.keys:
+            if key in facts.held or bounds.stale:
+                yield Move("release", (key,))
+            for kind in ("acquire", "call"):
+                if kind in bounds.asks and (key not in facts.held or bounds.stale):
+                    yield Move(kind, (key,))
+            if "restart" in bounds.asks:
+                yield Move("restart", (key,))
+            if "replace" in bounds.asks and (key in facts.processes or facts.is_wanted(key)):
+                yield from (Move("replace", (key,)), Move("end", (key,)))
+            if "call" in bounds.asks and key in facts.held and key not in facts.processes:
+                yield Move("give_up", (key,))
+            if facts.processes.get(key) == "running":
+                yield Move("failed", (key,))
+        for config in bounds.configs if "discover" in bounds.asks else ():
+            if bounds.configs_at_once != 1 or facts.discovered <= set(config):
+                yield Move("discover", (config,))
+        # Other sessions may still want any of the servers that a name has several of.
+        for config in bounds.configs if facts.discovered else ():
+            for closing in _last_wanted(config, facts.discovered):
+                yield Move("close", (closing,))
+        if "replace" in bounds.asks:
+            yield Move("shutdown")
+        if bounds.stale:
+            yield from self._stale_inputs()
 
-    def happenings(self, bounds: Bounds) -> Iterator[Move]:
-        """What processes and timers can do now."""
-        for key, state in self.processes.items():
+    def happenings(self) -> Iterator[Move]:
+        for key in self.bounds.keys:
+            state = self.facts.processes.get(key)
             if state == "starting":
-                yield Move("started", (key,))
-            if state != "stopping":
-                yield Move("failed", (key, "it failed"))
-            if state == "stopping" or bounds.stale:
+                yield from (Move("started", (key,)), Move("failed", (key,)))
+            elif state == "stopping":
                 yield Move("exited", (key,))
-        for timer in self.timers:
+        for timer in sorted(self.facts.timers):
             yield Move("timer_fired", (timer,))
 
-    def stale_inputs(self, bounds: Bounds) -> Iterator[Move]:
-        for key in bounds.keys:
-            if self.processes.get(key) == "stopping":
-                yield Move("started", (key,))
-                yield Move("failed", (key, "it failed"))
+    def step(self, move: Move) -> None:
+        facts, table, kind = self.facts, self.scheduler.table, move.kind
+        subject: Any = move.arguments[0] if move.arguments else self.bounds.keys
+        keys = (
+            [subject.subject]
+            if kind == "timer_fired"
+            else [subject]
+            if type(subject) is Key
+            else subject
+        )
+        self.effects.clear()
+        try:
+            asked = self._give(kind, subject, keys)
+            facts.update_line(keys, table)
+            line, idle = facts.line.copy(), tuple(facts.idle)
+            effects = self.scheduler.finish()
+            if kind == "acquire" and Refused(subject, "slot") in effects:
+                self._give("release", subject, keys)  # A lease does not wait, so the hub lets go.
+                effects += self.scheduler.finish()
+            self.effects += effects
+            for effect in effects:
+                facts.follow(effect, kind, subject)
+        except Breach as breach:
+            raise Violation([EFFECTS.id], str(breach)) from None
+        except Exception as error:
+            raise Violation([EFFECTS.id], f"The scheduler raised {error!r}.") from error
+        facts.update_line([*keys, *line], table)
+        self._check_budgets(effects)
+        if effects or line or kind in _ENDINGS:
+            steps.check(self.bounds, facts, table, Moment(kind, keys, asked, line, idle, effects))
+
+    def check(self) -> Iterator[str]:
+        for label, model in self.models.items():
+            if (actual := state_of(self.scheduler.table.scopes[label].budget)) != model:
+                raise Violation(
+                    [BUDGET_CALLS.id], f"The budget is {actual}, and the model {model}."
+                )
+        views = states.check(self.bounds, self.facts, self.scheduler.table)
+        for check in pool.RUN_PROPERTIES:
+            if any(map(check, views)):
+                yield claim("pool", check).id
+        if not self.facts.held and not self.facts.discovered:
+            yield claim("pool", pool.nothing_left_behind).id
+
+    def is_progress(self, owed: str, move: Move) -> bool:
+        if owed == _STARVING:
+            # While a process of a name runs, that name has its slot by right.
+            key = getattr(move.arguments[0], "subject", move.arguments[0])
+            running = (it.name for it, state in self.facts.processes.items() if state == "running")
+            return move.kind == "started" or key.name in running
+        if owed == _WAITING:
+            # A discovered server may fail and be tried for ever, whoever else waits meanwhile.
+            return move.kind == "timer_fired" and move.arguments[0].kind == "retry"
+        return False
+
+    def describe(self, move: Move) -> str:
+        return move_words(move)
+
+    def outcome(self) -> str:
+        return "; ".join(map(effect_words, self.effects))
+
+    def _give(self, kind: str, subject: Any, keys: Sequence[Key]) -> list[Key]:
+        """Give the scheduler one input. Returns the keys that are due an answer at once."""
+        scheduler, facts, bounds = self.scheduler, self.facts, self.bounds
+        asked = []
+        for key in keys if kind in ("acquire", "call", "restart", "discover") else ():
+            entry = scheduler.table.get(key)
+            is_resting = kind == "discover" and Timer("retry", key) in facts.timers
+            if not (entry and entry.granted) and not is_resting:
+                facts.line_up(key)
+                asked += [key] * (kind != "call")
+        if kind == "timer_fired":
+            facts.timers.discard(subject)
+            scheduler.timer_fired(subject)
+        elif kind == "discover":
+            facts.discovered.update(keys)
+            scheduler.discover(keys[0].scope, keys)
+        elif kind in ("acquire", "call"):
+            facts.held.add(subject)
+            scheduler.hold(subject, asking=kind == "acquire", size=bounds.size_of(subject))
+        elif kind == "restart":
+            facts.restarts.add(subject)
+            scheduler.restart(subject, bounds.drain)
+        elif kind in ("release", "close") or (kind == "give_up" and scheduler.give_up(subject)):
+            (facts.discovered if kind == "close" else facts.held).difference_update(keys)
+            for key in keys:
+                scheduler.release(
+                    key, bounds.drain, held=key in facts.held, discovered=key in facts.discovered
+                )
+        elif kind in ("end", "shutdown"):
+            facts.held.difference_update(keys)
+            facts.discovered.difference_update(keys)
+            for key in keys:
+                scheduler.end(key)
+        elif kind != "give_up":
+            if kind == "started" and facts.processes[subject] == "starting":
+                facts.processes[subject] = "running"
+            elif kind == "exited":
+                del facts.processes[subject]
+            getattr(scheduler, kind)(subject)
+        for key in keys:
+            facts.note_use(key)
+        return asked
+
+    def _check_budgets(self, effects: list[Effect]) -> None:
+        for label, records in self.budgets.records.items():
+            events = [it.event for it in effects if type(it) is Report and it.scope == label]
+            if records or events:
+                calls = tuple(records)
+                records.clear()
+                try:
+                    self.models[label], expected = replay(self.models[label], calls)
+                except Mismatch as mismatch:
+                    raise Violation([BUDGET_CALLS.id], str(mismatch)) from None
+                if events != expected:
+                    raise Violation(
+                        [BUDGET_CALLS.id], f"Events are {events}, and the model's {expected}."
+                    )
+
+    def _stale_inputs(self) -> Iterator[Move]:
+        for key in self.bounds.keys:
+            if self.facts.processes.get(key) == "stopping":
+                yield from (Move("started", (key,)), Move("failed", (key,)))
             for kind in get_args(TimerKind):
-                if Timer(kind, key) not in self.timers and not (kind == "retry" and key.owner):
+                if kind != "slow" and Timer(kind, key) not in self.facts.timers:
                     yield Move("timer_fired", (Timer(kind, key),))
 
-    def follow(self, move: Move, effects: list[Effect]) -> set[Key]:
-        """Take in one step. Returns the keys that the pool ended by its own choice."""
-        owed = self._take_input(move)
-        if owed and owed not in effects:
-            raise Breach(f"{owed} is missing")
-        ended = set()
-        reporting = False
-        for effect in effects:
-            if type(effect) is Report:
-                reporting = True
-            elif reporting:
-                raise Breach(f"{effect} comes after an event for the listeners")
-            elif type(effect) is Ready and effect != owed:
-                raise Breach(f"{effect} is for a process that has not just started")
-            elif problem := self._take_effect(effect, move):
-                raise Breach(f"{effect} {problem}")
-            elif type(effect) is Stop and effect != owed and not _asks_to_stop(move, effect.key):
-                ended.add(effect.key)
-        if self.is_shut_down:
-            if self.leases or self.timers or self.restarts:
-                raise Breach("a lease, timer or restart outlasts the shutdown")
-            if any(state != "stopping" for state in self.processes.values()):
-                raise Breach("a process is not stopped at shutdown")
-        return ended
 
-    def _take_effect(self, effect: Effect, move: Move) -> str | None:
-        """Returns what is wrong with it, if anything. A `match` would slow the search down."""
-        if type(effect) is Stop:
-            if self.processes.get(effect.key, "stopping") == "stopping":
-                return "has no process to stop"
-            self.processes[effect.key] = "stopping"
-        elif type(effect) is Start:
-            if self.is_shut_down:
-                return "comes after shutdown"
-            if effect.key in self.processes:
-                self.doubles += (effect.key,)
-            self.processes[effect.key] = "starting"
-        elif type(effect) is SetTimer:
-            if effect.timer in self.timers:
-                return "is set already"
-            if effect.timer.kind == "retry" and move.kind != "exited":
-                return "follows no failure"
-            self.timers[effect.timer] = None
-        elif type(effect) is CancelTimer:
-            if effect.timer not in self.timers:
-                return "is not set"
-            del self.timers[effect.timer]
-        elif type(effect) is Lost:
-            is_its_exit = move.kind == "exited" and move.arguments[0] == effect.key
-            if not (is_its_exit or self.is_shut_down):
-                return "does not follow its exit"
-            self.leases = {it: None for it in self.leases if it[1].key(it[0]) != effect.key}
-        elif type(effect) is Restarting:
-            self.restarts[effect.key] = None
-        elif type(effect) is Restarted:
-            has_started = move.kind == "started" and move.arguments[0] == effect.key
-            if effect.key not in self.restarts or (effect.failure is None) != has_started:
-                return "is not the answer to a restart"
-            del self.restarts[effect.key]
-        elif type(effect) is Refused and move.kind == "acquire":
-            self.leases.pop(move.arguments, None)
-        return None
-
-    def _has_process(self, name: str) -> bool:
-        return any(k.server.name == name and it != "stopping" for k, it in self.processes.items())
-
-    def _take_input(self, move: Move) -> Effect | None:
-        """Returns the effect that must be among the answers, if there is one."""
-        arguments = move.arguments
-        match move.kind:
-            case "acquire":
-                if arguments[1] not in self.discovered.get(arguments[0], ()):
-                    self.leases[arguments] = None
-            case "release":
-                self.leases.pop(arguments, None)
-            case "discover" if not self.is_shut_down:
-                session, servers = arguments
-                self.discovered[session] = servers
-                self.leases = {
-                    it: None for it in self.leases if it[0] != session or it[1] not in servers
-                }
-            case "close_session":
-                self.discovered.pop(arguments[0], None)
-                self.leases = {it: None for it in self.leases if it[0] != arguments[0]}
-            case "started" if self.processes[arguments[0]] == "starting":
-                self.processes[arguments[0]] = "up"
-                return Ready(arguments[0])
-            case "failed" if self.processes[arguments[0]] != "stopping":
-                return Stop(arguments[0])
-            case "exited":
-                del self.processes[arguments[0]]
-            case "timer_fired":
-                self.timers.pop(arguments[0], None)
-            case "shutdown":
-                self.is_shut_down = True
-                self.discovered.clear()
-        return None
-
-
-def _asks_to_stop(move: Move, key: Key) -> bool:
-    if move.kind == "restart":
-        return bool(move.arguments[0].name == key.server.name)
-    return move.kind == "shutdown"
+def _last_wanted(config: tuple[Key, ...], discovered: set[Key]) -> Iterator[tuple[Key, ...]]:
+    """The keys that nobody wants any more, when a session with this config closes."""
+    if discovered.issuperset(config):
+        names = [key.name for key in discovered if key.scope == config[0].scope]
+        spare = tuple(key for key in config if names.count(key.name) > 1)
+        yield spare or config

@@ -161,9 +161,9 @@ def test_a_bad_timeout(read_entry, value):
 
 
 def test_sharing_can_be_switched(read_entry):
-    assert read_entry("qwen", {"command": "x"}).is_shared
-    assert not read_entry("qwen", {"command": "x", "shared": False}).is_shared
-    assert read_entry("qwen", {"httpUrl": URL, "shared": True}).is_shared
+    assert read_entry("qwen", {"command": "x"}).shared
+    assert not read_entry("qwen", {"command": "x", "shared": False}).shared
+    assert read_entry("qwen", {"httpUrl": URL, "shared": True}).shared
 
 
 def test_paths(read_entry):

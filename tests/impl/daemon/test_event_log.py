@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from mcpslots.daemon.events import Encoded, EventLog
+from mcpslots.front.upstream.events import Encoded, EventLog
 
 
 def log_of(count):

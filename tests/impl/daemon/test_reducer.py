@@ -5,10 +5,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from mcpslots import BudgetWarning, RefusedBatch
+from mcpslots.core.effects import ScopedEvent
 from mcpslots.daemon.reducer import SessionView, reduce_event
-from mcpslots.daemon.sessions import Sessions
-from mcpslots.pool.pool import McpTransportPool
-from mcpslots.pool.reports import ScopedEvent
+from mcpslots.front.python.pool import McpTransportPool
+from mcpslots.front.upstream.sessions import Sessions
 from mcpslots_spec.vocabulary import Refusals
 
 
@@ -57,24 +57,23 @@ def test_a_gap_is_noted_and_counting_goes_on():
 class Consumer:
     """A session's reader, whose connection loses what it has not handled yet."""
 
-    def __init__(self, sessions, pool):
+    def __init__(self, sessions):
         self.sessions = sessions
-        self.id = sessions.open(pool, shared=False)[0].pooled.id
+        self.session = sessions.open(shared=False)[0]
         self.view = SessionView()
         self.due = []  # the workspace events since it opened
-        self.connection = None
+        self.subscriber = None
 
     def reconnect(self, rewind=0):
-        first = self.connection is None
+        first = self.subscriber is None
         if not first:
-            self.connection.__exit__(None, None, None)
+            self.subscriber.leave()
         after = None if first else max(0, self.view.last_event_id - rewind)
-        self.connection = self.sessions.subscription(self.id, after, lambda: None)
-        self.subscriber = self.connection.__enter__()
+        self.subscriber = self.session.log.subscribe(after, lambda: None, lambda: None)
         self.in_transit = []
 
     def read(self, count=None):
-        if self.connection is None:
+        if self.subscriber is None:
             self.reconnect()
         while frames := self.subscriber.take():
             self.in_transit += frames.split(b"\n\n")[:-1]
@@ -95,9 +94,8 @@ steps = st.tuples(
 def test_sessions_open_over_the_same_period_count_the_same_events_once_each(story, name):
     def finish(consumer):
         consumer.read(0)
-        consumer.sessions.close(consumer.sessions.find(consumer.id), "client_close")
+        consumer.sessions.close(consumer.session, "client_close")
         consumer.read()
-        consumer.connection.__exit__(None, None, None)
         view = consumer.view
         assert view.closed and not view.missed_events
         for kind, count, last in (
@@ -111,8 +109,8 @@ def test_sessions_open_over_the_same_period_count_the_same_events_once_each(stor
 
     async def play():
         async with McpTransportPool() as pool:
-            sessions = Sessions(timeout=300)
-            consumers = [Consumer(sessions, pool), Consumer(sessions, pool)]
+            sessions = Sessions(pool._runtime, timeout=300)
+            consumers = [Consumer(sessions), Consumer(sessions)]
             for serial, (step, index, amount) in enumerate(story):
                 chosen = consumers[index % len(consumers)]
                 if step in ("warn", "refuse"):
@@ -125,9 +123,9 @@ def test_sessions_open_over_the_same_period_count_the_same_events_once_each(stor
                     for consumer in consumers:
                         consumer.due.append(event)
                 elif step == "other":
-                    sessions.publish("from_the_future", {}, to=chosen.id)
+                    sessions.publish("from_the_future", {}, to=chosen.session.id)
                 elif step == "open":
-                    consumers.append(Consumer(sessions, pool))
+                    consumers.append(Consumer(sessions))
                 elif step == "read":
                     chosen.read(amount)
                 elif step == "reconnect":

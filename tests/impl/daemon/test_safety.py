@@ -4,13 +4,12 @@ import socket
 from contextlib import suppress
 from urllib.parse import quote
 
-import httpx2
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
-from starlette.responses import Response
 
-from mcpslots.daemon.guard import Guard
-from mcpslots.daemon.listener import ListenError, listen
+from mcpslots.front.guard import Guard
+from mcpslots.front.http import HttpError
+from mcpslots.front.listener import ListenError, listen
 from tests.support.daemon import cap, entry, serve
 from tests.support.servers import refusing_command
 from tests.support.waiting import until
@@ -68,20 +67,16 @@ def test_its_own_names_are_accepted_also_through_a_forwarded_port(daemon, name):
     assert daemon.http.get("/capabilities", headers=headers).status_code == 200
 
 
-@pytest.mark.anyio
-@pytest.mark.parametrize(
-    ("loopback_only", "headers", "status"),
-    [
-        (True, {"Host": "192.0.2.1"}, 403),
-        (False, {"Host": "192.0.2.1"}, 200),
-        (False, {"Host": "192.0.2.1", "Origin": "http://192.0.2.2"}, 403),
-        (False, {"Host": "other.test"}, 403),
-    ],
-)
-async def test_beyond_loopback_any_numeric_host_is_accepted(loopback_only, headers, status):
-    guard = Guard(Response(), Response(), token=None, loopback_only=loopback_only)
-    async with httpx2.AsyncClient(transport=httpx2.ASGITransport(guard)) as client:
-        assert (await client.get("http://localhost/", headers=headers)).status_code == status
+def test_beyond_loopback_any_numeric_host_is_accepted():
+    local, public = (Guard(token=None, loopback_only=only) for only in (True, False))
+    public.check_site("192.0.2.1", None)
+    for guard, host, origin in [
+        (local, "192.0.2.1", None),
+        (public, "192.0.2.1", "http://192.0.2.2"),
+        (public, "other.test", None),
+    ]:
+        with pytest.raises(HttpError):
+            guard.check_site(host, origin)
 
 
 def test_it_listens_on_loopback_and_leaves_it_only_with_a_token(daemon):

@@ -8,9 +8,9 @@ import pytest
 from prometheus_client.parser import text_string_to_metric_families
 from rich.console import Console
 
-from mcpslots.daemon.dashboard import render
-from mcpslots.daemon.snapshot import describe
-from mcpslots.pool.reports import BudgetSnapshot, Snapshot
+from mcpslots.cli.dashboard import render
+from mcpslots.core.status import BudgetSnapshot, Snapshot
+from mcpslots.front.upstream.snapshot import describe
 from tests.support.daemon import Sandbox, cap, entries, entry, serve
 from tests.support.paths import MCPSLOTS
 from tests.support.processes import server_pids

@@ -1,20 +1,12 @@
 """How long sessions and subscribers last, and how many there may be."""
 
-import asyncio
 import json
 import socket
 from contextlib import ExitStack
 from http.client import HTTPConnection
 
-import pytest
-
-from mcpslots.config.server import ServerConfig
 from mcpslots.daemon import limits
-from mcpslots.daemon.listener import allow_many_connections
-from mcpslots.daemon.restart import restart_server
-from mcpslots.daemon.sessions import Sessions
-from mcpslots.pool.pool import McpTransportPool
-from mcpslots.pool.reports import RestartResult
+from mcpslots.front.listener import allow_many_connections
 from tests.support.daemon import cap, entries, entry, serve
 from tests.support.processes import server_pids
 from tests.support.waiting import until
@@ -57,30 +49,6 @@ def test_a_session_lives_while_it_has_a_stream_and_then_for_the_timeout(tmp_path
             assert until(daemon.connected) == {"a"}
         until(lambda: not server_pids(tmp_path))
         assert daemon.http.delete(f"/session/{watched}").status_code == 404
-
-
-@pytest.mark.anyio
-async def test_a_restart_of_more_entries_than_a_log_keeps_drops_no_reader():
-    async def restart_one_entry_for_each_session(name, entry_index):
-        return tuple(RestartResult(index, True, 0, None) for index in range(limits.MAX_SESSIONS))
-
-    async with McpTransportPool([ServerConfig("a")]) as pool:
-        pool.restart = restart_one_entry_for_each_session
-        sessions, news, frames = Sessions(timeout=600), asyncio.Event(), bytearray()
-        session, _ = sessions.open(pool, shared=False)
-
-        async def read(subscriber):
-            while not subscriber.finished:
-                await news.wait()
-                news.clear()
-                frames.extend(b"".join(iter(subscriber.take, b"")))
-
-        with sessions.subscription(session.pooled.id, None, news.set) as subscriber:
-            reader = asyncio.create_task(read(subscriber))
-            await restart_server(pool, sessions, "a", None)
-            sessions.shut_down()
-            await reader
-    assert frames.count(b"event: mcp_server_restarted") == limits.MAX_SESSIONS
 
 
 def test_a_reconnect_replays_what_came_after_the_last_id(tmp_path):

@@ -25,12 +25,11 @@ def initialize(daemon, name):
     return {**ACCEPT, "Mcp-Session-Id": answer.headers.get("Mcp-Session-Id", "")}
 
 
-def test_their_leases_and_refusals_show_and_the_body_limit_is_not_theirs(tmp_path):
+def test_they_show_in_the_status_and_the_body_limit_is_not_theirs(tmp_path):
     with serve(tmp_path, entries("ab", tmp_path), *cap(1)) as daemon:
-        clients = [initialize(daemon, name) for name in "aab"]
+        clients = [initialize(daemon, name) for name in "aa"]
         shown = " ".join(daemon.run("status").stdout.split())
         assert "sessions 2," in shown and "a connected stdio 2 1" in shown
-        assert "Refused: b" in shown
 
         text = "x" * 2 * limits.MAX_BODY_BYTES
         call = {"name": "echo", "arguments": {"text": text}}

@@ -1,21 +1,185 @@
-"""Each of the pool's checks can fail."""
+"""Each property of the scheduler is refuted by a seeded fault."""
 
 import pytest
 
-from mcpslots.pool.core.entry import Entry
-from mcpslots.pool.core.lifecycle import Lifecycle
+from mcpslots.budget.slots import McpBudget
+from mcpslots.core.scheduler import slots, starts
+from mcpslots.core.scheduler.entry import Entry, Scope
+from mcpslots.core.scheduler.scheduler import Scheduler
+from mcpslots.core.scheduler.table import Table
+from mcpslots_check.explore.jobs import search
 from mcpslots_check.pool import jobs
-from mcpslots_check.pool.machine import run_machine
-from mcpslots_check.pool.moves import Bounds
-from mcpslots_check.pool.rig import CLAIMS
-from tests.support.faulty_cores import FAULTS, UPSTREAM_RELEASE_RULE, Fault
+from mcpslots_check.pool.properties import PROPERTIES
+from mcpslots_check.pool.world import Bounds
+from tests.support.faulty_cores import Fault
+
+pytestmark = pytest.mark.checkers
+
+TWO, THREE = Bounds((1, 1), 1, stale=True), Bounds((1, 1, 1), 1)
+CALLS = Bounds((1, 1, 1), 1, asks="call")
+RELEASE = "scope.budget.release(name)"
+
+# After a failed start, only the acquire that first took the slot gives it back.
+UPSTREAM_RELEASE_RULE = Fault(
+    "pool/slots-match-entries",
+    Table._vacate,
+    {RELEASE: f"entry.index or {RELEASE}"},
+    Bounds((2,), 1, asks="acquire", labels=True),
+)
+FAULTS = {
+    "upstream's release rule": UPSTREAM_RELEASE_RULE,
+    "a name starts without reserving": Fault(
+        "pool/slots-match-entries", slots._grant, {"scope.budget.try_reserve(name)": "pass"}
+    ),
+    "a newcomer does not wait for the evicted server": Fault(
+        "pool/processes-within-cap", slots.assign_slots, {"elif scope.has_slot(name)": "elif True"}
+    ),
+    "a restart does not wait for the old process": Fault(
+        "pool/one-process-per-key",
+        Table.stop,
+        {'entry.process = "stopping"': "entry.process = None"},
+    ),
+    "an entry goes before its process": Fault(
+        "pool/processes-have-entries", Entry.takes_slot, {" or self.process is not None": ""}
+    ),
+    "a closed session keeps its reference": Fault(
+        "pool/references-match-leases",
+        Scheduler.release,
+        {"entry.discovered &= discovered": "pass"},
+    ),
+    "a starting server counts as connected": Fault(
+        "pool/connected-count-is-true",
+        Scope.is_connected,
+        {'entry.process == "running"': "entry.is_alive"},
+    ),
+    "only the latest batch is shown as refused": Fault(
+        "pool/refused-list-is-true", Scope.refused_names, {", *waiting": ","}, CALLS
+    ),
+    "a freed slot is not refilled": Fault(
+        "pool/no-slot-wasted",
+        slots.assign_slots,
+        {"or not scope.is_full": "or (entry.is_urgent and not scope.is_full)"},
+    ),
+    "a restart is never answered": Fault(
+        "pool/requests-are-answered",
+        Scheduler.started,
+        {'self._end_restart(entry, "restarted")': "pass"},
+    ),
+    "an idle server never drains": Fault(
+        "pool/nothing-left-behind", Table._update_timer, {'kind = "idle"': "pass"}
+    ),
+    "the drain timer sets itself again for ever": Fault(
+        "pool/nothing-left-behind",
+        Scheduler.timer_fired,
+        {"table.close(entry)": "table.update(entry)"},
+    ),
+    "a server in use gives way": Fault(
+        "pool/in-use-is-never-ended", Entry.is_idle, {"not self.is_wanted": "not self.held"}
+    ),
+    "a refusal is not recorded": Fault(
+        "pool/refusals-are-reported", slots.record, {"scope.budget.record_refusal": ""}
+    ),
+    "the caller is not told of a refusal": Fault(
+        "pool/refusals-are-reported",
+        slots.refuse,
+        {'table.effects.append(Refused(entry.key, "slot"))': "pass"},
+    ),
+    "a discovery opens no pass": Fault(
+        "pool/refusals-are-reported", Scheduler.discover, {".budget.begin_bulk_pass()": ""}, THREE
+    ),
+    "nothing gives way": Fault(
+        "pool/refused-only-when-full", slots._make_way, {"in reversed(names)": "in ()"}
+    ),
+    "warn mode refuses": Fault(
+        "pool/refused-only-when-full",
+        Scope.is_full,
+        {'== "enforce"': '!= "off"'},
+        Bounds((1, 1), 1, "warn"),
+    ),
+    "the refill order is reversed": Fault(
+        "pool/refill-follows-config-order",
+        slots.assign_slots,
+        {"-1 if it.is_urgent else it.rank": "-9 if it.is_urgent else -min(it.rank, 5)"},
+        THREE,
+    ),
+    "a failed server keeps its place in the config": Fault(
+        "pool/refill-follows-config-order", Scheduler._recover, {"= AFTER_FAILURE,": "= 0,"}, THREE
+    ),
+    "failing processes hand their slot round": Fault(
+        "pool/failing-servers-starve-nobody",
+        slots._may_join,
+        {"return scope.is_connected(entry.key.name)": "return scope.has_slot(entry.key.name)"},
+        Bounds((2, 1), 1, asks="discover", reconnect=()),
+    ),
+    "a crashed server is tried for ever": Fault(
+        "pool/waits-end",
+        Scheduler.timer_fired,
+        {"(entry.reconnects or 0) + 1": "0"},
+        Bounds((1,), 1, asks="acquire"),
+    ),
+    "a pass is left open": Fault(
+        "pool/budget-calls-fit-the-model", slots.record, {"scope.budget.end_bulk_pass()": "pass"}
+    ),
+    "an event is lost": Fault(
+        "pool/budget-calls-fit-the-model", Table.report, {"in events]": "in ()]"}
+    ),
+    "the budget warns late": Fault(
+        "pool/budget-calls-fit-the-model",
+        McpBudget.try_reserve,
+        {"+ 1 < self._warn_at": "< self._warn_at"},
+    ),
+    "a failed server is not stopped": Fault(
+        "pool/effects-can-be-carried-out", Scheduler.failed, {"self.table.stop(entry)": "pass"}
+    ),
+    "a late timer raises": Fault(
+        "pool/effects-can-be-carried-out", Scheduler.timer_fired, {"elif entry and ": "elif "}
+    ),
+    "an exiting process leaves room for another": Fault(
+        "capacity/limits-hold",
+        starts._lacks_process,
+        {'return "exit"': "return None"},
+        Bounds((2,), None, processes=1, asks="call"),
+    ),
+    "an exiting process takes no memory": Fault(
+        "capacity/limits-hold",
+        starts._lacks_memory,
+        {"used, staying = _memory(table)": "used = staying = _memory(table)[1]"},
+        Bounds((1, 1), None, memory=2, asks="call"),
+    ),
+    "all servers start together": Fault(
+        "capacity/limits-hold",
+        starts._obstacle,
+        {">= table.limits.starts": "> table.limits.starts"},
+        Bounds((1, 1), None, starts=1, asks="call"),
+    ),
+    "an idle server gives way only to a lease": Fault(
+        "capacity/no-wait-beside-idle",
+        slots.assign_slots,
+        {"not entry.is_urgent or": "not entry.asking or"},
+        CALLS,
+    ),
+    "the latest call is served first": Fault(
+        "capacity/first-come-first-served",
+        slots.assign_slots,
+        {"in scope.queue": "in reversed(scope.queue)"},
+        CALLS,
+    ),
+    "the newest idle server gives way": Fault(
+        "capacity/longest-idle-gives-way",
+        slots._make_way,
+        {"in reversed(names)": "in names"},
+        Bounds((1, 1, 1), 2, asks="call"),
+    ),
+}
 
 LEAK = """\
-Mode enforce, cap 1. A server is (name, fingerprint).
- 1. s1 acquires (a, x) -> start (a, x); report budget_warning
- 2. s1 acquires (a, y) -> start (a, y)
- 3. (a, x) fails to start -> lost (a, x)
- 4. (a, y) fails to start -> lost (a, y)
+Search 2, cap 1, labels, (acquire). A process is named by its server and a number.
+ 1. a lease asks for a1 -> start a1; report budget_warning
+ 2. a1 fails -> stop a1
+ 3. a lease asks for a2 -> start a2
+ 4. a1 exits -> lost a1
+ 5. a2 fails -> stop a2
+ 6. a2 exits -> lost a2
 Now:
     slots: a
     entries: none
@@ -23,48 +187,32 @@ Now:
     at rest: True"""
 
 
-def test_with_upstreams_release_rule_the_first_job_prints_the_four_step_leak(monkeypatch):
-    UPSTREAM_RELEASE_RULE.put_in(monkeypatch)
-    outcome = jobs.jobs(deep=False)[0].run()["pool/slots-match-entries"]
-    assert (outcome.verdict, outcome.detail) == ("refuted", LEAK)
-
-
-def test_one_fingerprint_would_not_show_that_leak(monkeypatch):
-    UPSTREAM_RELEASE_RULE.put_in(monkeypatch)
-    outcomes = jobs.search("", [Bounds(2, 1, 2, cap=1, labels=True)])
-    assert {outcome.verdict for outcome in outcomes.values()} == {"holds"}
+def outcome_with(fault, monkeypatch):
+    fault.put_in(monkeypatch)
+    return search("", [fault.where or TWO], PROPERTIES)[fault.breaks]
 
 
 def test_every_property_has_a_fault():
-    assert {fault.breaks for fault in FAULTS.values()} == set(CLAIMS)
+    assert {fault.breaks for fault in FAULTS.values()} == {it.id for it in PROPERTIES}
 
 
 @pytest.mark.parametrize("name", FAULTS)
-def test_the_search_refutes(name, monkeypatch):
-    fault = FAULTS[name]
-    fault.put_in(monkeypatch)
-    outcomes = jobs.search("", [fault.bounds])
-    outcome = outcomes[jobs.SEARCHED[fault.breaks].id]
-    assert outcome.verdict == "refuted", {outcome.detail for outcome in outcomes.values()}
-    assert "\n 1. " in outcome.detail
-    assert "holds" not in {outcome.verdict for outcome in outcomes.values()}
+def test_a_fault_refutes_its_property(name, monkeypatch):
+    outcome = outcome_with(FAULTS[name], monkeypatch)
+    assert outcome.verdict == "refuted", outcome.detail
 
 
-def test_a_pool_that_never_reconnects_breaks_no_property_but_lacks_a_witness(monkeypatch):
-    edit = {"elif entry.reconnects is not None": "elif False"}
-    Fault("", Lifecycle, "after_exit", edit).put_in(monkeypatch)
+def test_a_counterexample_is_told_as_a_shortest_story(monkeypatch):
+    assert outcome_with(UPSTREAM_RELEASE_RULE, monkeypatch).detail == LEAK
+
+
+def test_random_histories_find_a_fault_too(monkeypatch):
+    FAULTS["nothing gives way"].put_in(monkeypatch)
+    outcome = jobs.run_random()["pool/random"]
+    assert outcome.verdict == "refuted" and "pool/refused-only-when-full" in outcome.detail
+
+
+def test_a_scheduler_that_never_reconnects_lacks_a_witness(monkeypatch):
+    Fault("", Scheduler._recover, {"entry.reconnects is not None": "False"}).put_in(monkeypatch)
     outcome = jobs.find_witnesses()["pool/witnesses"]
-    assert outcome.verdict == "not proved"
-    assert "a reconnect" in outcome.detail
-
-
-def test_hypothesis_refutes_a_fault_beyond_the_searched_sizes(monkeypatch):
-    edit = {"len(self.holders)": "min(len(self.holders), 2)"}
-    Fault("", Entry, "info", edit).put_in(monkeypatch)
-    outcome = run_machine()
-    assert outcome.verdict == "refuted"
-    assert CLAIMS["references_match_leases"] in outcome.detail
-
-
-def test_too_few_random_histories_prove_nothing():
-    assert run_machine(examples=1).verdict == "not proved"
+    assert (outcome.verdict, outcome.detail) == ("not proved", "It did not reach a reconnect.")

@@ -1,0 +1,75 @@
+"""What to run: a server's entry, together with the folder and the environment that it gets."""
+
+import hashlib
+import json
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Final, Literal, TypeAlias
+
+from mcpslots.config.server import ServerConfig
+from mcpslots.protocol.eras import Greeting, house_greeting
+from mcpslots.protocol.messages import Json
+
+# Which requests may go to a process that serves other clients too.
+Sharing: TypeAlias = Literal["reads", "all", "none"]
+
+# These servers declare a tool read-only although it changes their process.
+MISLEADING: Final = re.compile(r"sequential[-_ ]?thinking", re.IGNORECASE)
+
+
+def is_misleading(text: str) -> bool:
+    """Whether a command line, or the name that a server gives itself, is of such a server."""
+    return MISLEADING.search(text) is not None
+
+
+@dataclass(frozen=True)
+class Definition:
+    config: ServerConfig
+    workspace: str = "/"  # an absolute path, from which the entry's `cwd` starts
+    # The variables that the entry's own are added to.
+    inherited: Mapping[str, str] = field(default_factory=dict, repr=False)
+    # The workspace as a root, for a server that gets the hub's own greeting. None offers no roots.
+    root: Json | None = None
+    obstacle: str | None = None  # why it can never start here
+
+    @cached_property
+    def name(self) -> str:
+        return self.config.name
+
+    @cached_property
+    def sharing(self) -> Sharing:
+        config = self.config
+        if config.shared is not None:
+            return "all" if config.shared else "none"
+        return "reads" if config.transport == "stdio" and self.trusts_hints else "none"
+
+    @cached_property
+    def trusts_hints(self) -> bool:
+        """Whether a tool that declares `readOnlyHint` is taken to leave no state behind."""
+        command_line = " ".join([self.config.command or "", *self.config.args])
+        return self.config.shared is not False and not is_misleading(command_line)
+
+    @cached_property
+    def is_remote(self) -> bool:
+        return self.config.transport in ("http", "sse")
+
+    @cached_property
+    def has_filter(self) -> bool:
+        return self.config.include_tools is not None or bool(self.config.exclude_tools)
+
+    @cached_property
+    def house_greeting(self) -> Greeting:
+        return house_greeting(roots=self.root is not None)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Equal for two definitions exactly when one process can stand for both."""
+        terms = [self.name, self.config.fingerprint, self.sharing, self.workspace, self.inherited]
+        if self.config.server is not None:
+            terms.append(str(id(self.config.server)))
+        return hashlib.sha256(json.dumps(terms, sort_keys=True).encode()).hexdigest()
+
+    def __hash__(self) -> int:
+        return hash(self.fingerprint)

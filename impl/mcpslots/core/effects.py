@@ -1,0 +1,120 @@
+"""Everything that the hub asks its owner to do. The owner does it in order."""
+
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from mcpslots.core.definition import Definition
+from mcpslots.core.errors import PoolError
+from mcpslots.core.failure import Failure
+from mcpslots.core.scheduler.effects import CancelTimer, Key, SetTimer
+from mcpslots.protocol.headers import Headers
+from mcpslots_spec.vocabulary import BudgetEvent
+
+
+@dataclass(slots=True)
+class Tell:
+    """A message for a client. `ticket` is that of the request that it belongs to, if any."""
+
+    client: str
+    text: str
+    ticket: int | None = None
+    is_question: bool = False
+
+
+@dataclass(slots=True)
+class Reply:
+    """The end of a request. It has no text if the client has cancelled the request."""
+
+    client: str
+    text: str | None
+    ticket: int
+
+
+@dataclass(slots=True)
+class Acquired:
+    """A lease's server is ready. With an error, the lease is void and its client is closed."""
+
+    client: str
+    error: PoolError | None = None
+
+
+@dataclass(slots=True)
+class Launch:
+    """Start a process or open a connection. It takes `Write` at once."""
+
+    key: Key
+    definition: Definition
+
+
+@dataclass(slots=True)
+class Write:
+    key: Key
+    text: str
+    headers: Headers = ()  # those that mirror a tool's arguments, for a remote server
+
+
+@dataclass(slots=True)
+class Halt:
+    """End a process, pass on nothing more from it, and answer with `Exited`."""
+
+    key: Key
+    cause: str | None = None  # if it has failed
+    quote: str = ""  # what it answered, not yet redacted
+
+
+@dataclass(slots=True)
+class Log:
+    """A log message of a server that belongs to no one client."""
+
+    key: Key
+    text: str
+
+
+@dataclass(slots=True)
+class Store:
+    """What the catalog knows about this definition has changed."""
+
+    definition: Definition
+
+
+@dataclass(frozen=True, slots=True)
+class RestartResult:
+    entry_index: int
+    restarted: bool
+    duration: float  # seconds
+    failure: Failure | None = None
+
+    @property
+    def error(self) -> str | None:
+        return None if self.failure is None else str(self.failure)
+
+
+@dataclass(slots=True)
+class Restarted:
+    ticket: int
+    outcome: tuple[RestartResult, ...] | PoolError
+
+
+@dataclass(frozen=True, slots=True)
+class ScopedEvent:
+    """An event of the workspace's budget, or of one session's own."""
+
+    scope: Literal["workspace", "session"]
+    event: BudgetEvent
+    session_id: str | None = None  # with the scope "session"
+
+
+Effect: TypeAlias = (
+    Tell
+    | Reply
+    | Acquired
+    | Launch
+    | Write
+    | Halt
+    | Log
+    | Store
+    | Restarted
+    | ScopedEvent
+    | SetTimer
+    | CancelTimer
+)

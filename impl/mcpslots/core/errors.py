@@ -1,0 +1,107 @@
+"""Why a client cannot have a server. Each text is fit to show to a user, and holds no secret."""
+
+from collections.abc import Iterable
+
+from mcpslots.core.failure import Failure
+from mcpslots.protocol.messages import BUDGET_EXHAUSTED, SERVER_UNAVAILABLE, Json
+
+
+class PoolError(Exception):
+    """The base of all errors of the pool."""
+
+    code = SERVER_UNAVAILABLE  # of the JSON-RPC error that an MCP client gets
+    data: Json | None = None
+
+    @property
+    def for_clients(self) -> str:
+        return str(self)
+
+
+class BudgetExhaustedError(PoolError):
+    """No slot is free for the server. `holders` are the names that have the slots."""
+
+    code = BUDGET_EXHAUSTED
+
+    def __init__(self, server_name: str, budget: int, holders: Iterable[str]) -> None:
+        self.server_name = server_name
+        self.budget = budget
+        self.holders = tuple(sorted(holders))
+        self.reserved_count = len(self.holders)
+        self.data = {
+            "errorKind": "budget_exhausted",
+            "serverName": server_name,
+            "budget": budget,
+            "reservedCount": self.reserved_count,
+            "reservedSlots": list(self.holders),
+        }
+        super().__init__(
+            f"MCP server {server_name!r} was refused: the budget of {budget} is used up by "
+            f"{', '.join(map(repr, self.holders))}. Close the clients of one of them, "
+            "or raise the budget (--mcp-client-budget, or client_budget in Python)."
+        )
+
+
+class ProcessLimitError(PoolError):
+    """The server has as many processes as one server may have, and all of them are in use."""
+
+    code = BUDGET_EXHAUSTED
+
+    def __init__(self, server_name: str, limit: int) -> None:
+        self.server_name = server_name
+        self.limit = limit
+        self.data = {"errorKind": "process_limit", "serverName": server_name, "limit": limit}
+        super().__init__(
+            f"MCP server {server_name!r} was refused: it has reached the limit of {limit} "
+            "processes, and each is in use. Close one of its clients, or raise the limit "
+            "(--max-processes, or max_processes in Python)."
+        )
+
+
+class MemoryLimitError(PoolError):
+    """The server does not fit into the memory that the servers in use leave."""
+
+    code = BUDGET_EXHAUSTED
+
+    def __init__(self, server_name: str, limit: int, size: int, holders: dict[str, int]) -> None:
+        self.server_name = server_name
+        self.data = {"errorKind": "memory_limit", "serverName": server_name, "limit": limit}
+        needs = f"it needs about {size >> 20} MiB, and " if size else ""
+        used = ", ".join(f"{name!r} ({held >> 20} MiB)" for name, held in sorted(holders.items()))
+        if size > limit:
+            why = f"all servers together may take {limit >> 20} MiB. Raise"
+        else:
+            why = f"the {limit >> 20} MiB for all servers are used by {used}. "
+            why += "Close the clients of one of them, or raise"
+        super().__init__(
+            f"MCP server {server_name!r} was refused: {needs}{why} the limit (--max-memory)."
+        )
+
+
+class ServerStartError(PoolError):
+    """The server did not start. `cause` ends with the tail of its stderr, if it wrote any."""
+
+    def __init__(self, server_name: str, failure: Failure) -> None:
+        self.server_name = server_name
+        self.failure = failure
+        self.cause = str(failure)
+        super().__init__(f"MCP server {server_name!r} did not start: {failure}")
+
+    @property
+    def for_clients(self) -> str:
+        return f"MCP server {self.server_name!r} did not start: {self.failure.for_clients}"
+
+
+class UnknownServerError(PoolError):
+    def __init__(self, server_name: str, *, switched_off: bool = False) -> None:
+        self.server_name = server_name
+        state = "switched off in its config" if switched_off else "not configured"
+        super().__init__(f"MCP server {server_name!r} is {state}.")
+
+
+class UnknownEntryError(PoolError):
+    def __init__(self, server_name: str, entry_index: int) -> None:
+        super().__init__(f"MCP server {server_name!r} has no entry {entry_index}.")
+
+
+class PoolClosedError(PoolError):
+    """The pool or the session is closed."""

@@ -1,0 +1,90 @@
+"""The end of a process: what becomes of its calls, and of the state that it held."""
+
+from collections.abc import Collection
+from typing import Final
+
+from mcpslots.core import calls
+from mcpslots.core.effects import Halt, Tell
+from mcpslots.core.placement import UPKEEP
+from mcpslots.core.scheduler.effects import CancelTimer, Timer
+from mcpslots.core.state import Client, Instance, Process, State
+from mcpslots.protocol.eras import LISTEN
+from mcpslots.protocol.messages import LOG, SERVER_UNAVAILABLE, request
+
+MAX_RUNS: Final = 3  # of a request that its server never gets to run
+PROCESS_TIMERS: Final = ("greeting", "probe", "settle", "survey")
+
+
+def end(
+    state: State,
+    instance: Instance,
+    cause: str,
+    halt: Halt | None = None,
+    unrun: Collection[int] = (),
+) -> list[Client]:
+    """Stop the process, and fail its calls. The caller tells the scheduler, if that is news to it.
+
+    `halt` says how it has failed, if it has. Any of a shared process's clients may have caused
+    that, so their calls do not fail. They wait again, and these clients are returned.
+    """
+    process, instance.process = instance.process, None
+    if process is None:
+        return []
+    instance.is_discovering = False
+    state.effects.append(halt or Halt(instance.key))
+    _cancel_timers(state, instance, process)
+    is_unclear = (
+        halt is not None and instance.definition.sharing == "reads" and len(process.served) > 1
+    )
+    text = f"MCP server {instance.key.name!r} went away during the call: {cause}"
+    suspects, has_told = [], False
+    for client in [state.clients[id] for id in instance.clients]:
+        calls.drop_questions(state, client, instance, client_left=False)
+        again = [
+            call
+            for call in client.sent.values()
+            if is_unclear or (call.wire_id in unrun and call.runs < MAX_RUNS)
+        ]
+        if is_unclear and any(call.message.method != LISTEN for call in again):
+            suspects.append(client)
+        calls.recall(state, client, again)
+        for call in list(client.sent.values()):
+            has_told |= call.message.method not in UPKEEP  # Clients hide those errors.
+            calls.fail(state, client, call, SERVER_UNAVAILABLE, text)
+    if process.has_state:
+        instance.has_changed = True
+        if not has_told:
+            _report_loss(state, instance, cause)
+    state.wake(instance)
+    return suspects
+
+
+def is_state_wanted(instance: Instance) -> bool:
+    """Whether some client counts on what the process remembers."""
+    if instance.definition.config.evictable:
+        return False
+    return bool(instance.clients) or (instance.owner is not None and not instance.is_leased)
+
+
+def replace(state: State, instance: Instance, cause: str) -> None:
+    end(state, instance, cause)
+    state.scheduler.replace(instance.key)
+
+
+def _report_loss(state: State, instance: Instance, cause: str) -> None:
+    if instance.owner is None or not is_state_wanted(instance):
+        return
+    if not instance.definition.is_remote:
+        instance.lost = cause
+    elif instance.greeting.era == "handshake":
+        # The protocol has a client of a remote server begin anew by itself, so its calls go on.
+        data = f"The session with MCP server {instance.key.name!r} has ended, because {cause}."
+        warning = request(None, LOG, {"level": "warning", "logger": "mcpslots", "data": data})
+        state.effects += [Tell(client, warning) for client in instance.clients]
+
+
+def _cancel_timers(state: State, instance: Instance, process: Process) -> None:
+    timers = [Timer(kind, instance.key) for kind in PROCESS_TIMERS]
+    abandoned = (wire_id for wire_id, caller in process.calls.items() if caller.id is None)
+    timers += [Timer("abandoned", (instance.key, wire_id)) for wire_id in abandoned]
+    state.effects += map(CancelTimer, timers)

@@ -1,0 +1,219 @@
+"""What the scheduler does about each thing that can happen to a process.
+
+An entry is *wanted* while clients hold it, a session has discovered it, or it is restarting. A
+wanted entry first gets a *grant* under its name's slot (`slots.py`), and then a process
+(`starts.py`). A process that is no longer wanted is *idle*: it runs on for a while, and gives way
+if its room is needed. A name keeps its slot until its last process has exited.
+
+A process that fails is stopped. If it had run before, it keeps its grant for a few tries to
+reconnect. After that, or if it never ran, its hold is lost. A discovered one is tried again later.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal
+
+from mcpslots.core.fields import Common
+from mcpslots.core.scheduler.effects import Effect, Key, Lost, Obstacle, Restarted, Timer
+from mcpslots.core.scheduler.entry import AFTER_FAILURE, Entry
+from mcpslots.core.scheduler.slots import assign_slots, record, refuse
+from mcpslots.core.scheduler.starts import assign_starts, shed_memory
+from mcpslots.core.scheduler.table import Table
+
+
+@dataclass(slots=True)
+class Scheduler:
+    """A step is any number of inputs, and then `finish`, which returns the effects in order.
+
+    An input that has been overtaken, such as a late timer or a second release, does nothing.
+
+    >>> from mcpslots.core.scheduler.effects import Limits
+    >>> scheduler = Scheduler(Table(Limits(cap=1, mode="enforce")))
+    >>> scheduler.hold(Key("github", 0, "http"))
+    >>> scheduler.hold(Key("jira", 0, "http"), asking=True)
+    >>> [type(effect).__name__ for effect in scheduler.finish()]
+    ['Refused', 'Start', 'Report', 'Report']
+    """
+
+    table: Table
+    _passes: Common[dict[str, None]] = field(default_factory=dict)  # open in this step, by scope
+
+    def hold(self, key: Key, *, asking: bool = False, size: int = 0) -> None:
+        """Want the process until `release`. With `asking`, it is refused unless it gets a slot."""
+        entry = self._want(key, size)
+        entry.held = True
+        entry.asking |= asking and not entry.granted
+        self.table.update(entry)
+
+    def discover(self, scope: str, keys: Sequence[Key]) -> None:
+        """One pass over servers in config order. Those that are refused wait for a free slot."""
+        if scope not in self._passes:
+            self._passes[scope] = self.table.changed[scope] = None
+            self.table.scope(scope).budget.begin_bulk_pass()
+        for rank, key in enumerate(keys):
+            entry = self.table.open(key)
+            if not entry.granted and entry.timer != "retry":
+                entry = self._want(key, 0)
+                entry.asking, entry.rank = True, max(rank, entry.rank)
+            entry.discovered = True
+            self.table.update(entry)
+
+    def release(self, key: Key, linger: float, *, held: bool, discovered: bool) -> None:
+        """Say which wishes remain. Without any, the process stops after `linger` seconds."""
+        entry = self.table.get(key)
+        if entry is None:
+            return
+        entry.held &= held
+        entry.discovered &= discovered
+        entry.asking &= entry.held or entry.discovered
+        entry.linger = linger
+        if entry.is_idle and not linger:
+            self.table.close(entry)
+        else:
+            if entry.timer == "idle":
+                self.table.set_timer(entry, "idle", linger)
+            self.table.update(entry)
+
+    def give_up(self, key: Key) -> Obstacle | None:
+        """A call has waited long enough. Returns what it is refused for, unless room is near."""
+        entry = self.table.get(key)
+        if entry is None or entry.obstacle not in ("slot", "memory"):
+            return None
+        if entry.obstacle == "slot":
+            record(self.table.scopes[key.scope], [key], is_pass=False)
+            self.table.changed[key.scope] = None
+        return entry.obstacle
+
+    def restart(self, key: Key, linger: float) -> None:
+        """Replace the process, or start one. One `Restarted` answers all who ask meanwhile."""
+        entry = self._want(key, 0)
+        if not entry.restarting or entry.process == "failed":
+            entry.restarting, entry.linger = True, linger
+            entry.reconnects = entry.reconnects and 0
+            self.replace(key)
+
+    def replace(self, key: Key) -> None:
+        """End the process. If it is still wanted, another starts when it has exited."""
+        if entry := self.table.get(key):
+            self.table.stop(entry)
+            if entry.timer == "reconnect":
+                self.table.set_timer(entry, None)
+            self.table.update(entry)
+
+    def started(self, key: Key) -> None:
+        entry = self.table.get(key)
+        if entry and entry.process == "starting":
+            entry.process = "running"
+            if entry.reconnects is None and self.table.limits.reconnect:
+                entry.reconnects = 0
+            self.table.end_turn(key)
+            self._end_restart(entry, "restarted")
+            self.table.update(entry)
+
+    def failed(self, key: Key) -> None:
+        """The start failed or the server crashed. What is left of it keeps its slot."""
+        entry = self.table.get(key)
+        if entry and entry.is_alive:
+            self.table.stop(entry)
+            entry.process = "failed"
+            if entry.reconnects == len(self.table.limits.reconnect):
+                entry.reconnects = None
+            self.table.update(entry)
+
+    def exited(self, key: Key) -> None:
+        """Nothing is left of a process that was told to stop."""
+        entry = self.table.get(key)
+        if entry is None or entry.process not in ("stopping", "failed"):
+            return
+        has_failed, entry.process = entry.process == "failed", None
+        if has_failed:
+            self._end_restart(entry, "failed")
+            self._recover(entry)
+        self.table.update(entry)
+
+    def measured(self, sizes: Mapping[Key, int]) -> None:
+        for key, size in sizes.items():
+            if key in self.table.local:
+                self.table[key].size = size
+                self.table.changed[key.scope] = None
+
+    def timer_fired(self, timer: Timer) -> None:
+        table, key = self.table, timer.subject
+        entry = table.get(key)
+        if timer.kind == "slow" and key in table.local:
+            table.local[key] = False
+            table.changed[key.scope] = None
+        elif entry and entry.timer == timer.kind:
+            entry.timer = None
+            if timer.kind == "idle":
+                table.close(entry)
+                return
+            if timer.kind == "stable":
+                table.forgive(entry)
+            elif timer.kind == "reconnect":
+                entry.reconnects = (entry.reconnects or 0) + 1
+            table.update(entry)
+
+    def end(self, key: Key) -> None:
+        """Withdraw every wish, and stop the process at once."""
+        if entry := self.table.get(key):
+            self._end_restart(entry, "ended")
+            self.release(key, 0, held=False, discovered=False)
+
+    def close_scope(self, label: str) -> None:
+        """Forget a scope once its last process has exited. All its entries must have been ended."""
+        if label in self.table.scopes:
+            self.table.scopes[label].is_closed = True
+            self.table.changed[label] = None
+
+    def finish(self) -> list[Effect]:
+        table = self.table
+        labels: dict[str, None] = {}
+        while True:
+            labels |= table.changed
+            for label in list(table.changed):
+                scope = table.scopes[label]
+                refused = assign_slots(table, scope) if scope.queue else []
+                if refused or label in self._passes:
+                    refuse(table, scope, refused, is_pass=label in self._passes)
+            self._passes.clear()
+            table.changed.clear()
+            if table.launches:
+                assign_starts(table)
+            shed_memory(table)
+            # Starts and stops may have freed a slot, or have sent a name on its way out.
+            if not table.changed:
+                break
+        for label in labels:
+            table.report(label)
+            if table.scopes[label].is_closed and not table.scopes[label].names:
+                table.budgets.close(table.scopes.pop(label).budget)
+        effects = table.effects.copy()
+        table.effects.clear()
+        return effects
+
+    def _want(self, key: Key, size: int) -> Entry:
+        entry = self.table.open(key)
+        if not entry.is_urgent:
+            self.table.scopes[key.scope].queue.pop(key, None)  # Its urgent wait begins now.
+        if key not in self.table.local:
+            entry.size = size or entry.size
+        return entry
+
+    def _end_restart(self, entry: Entry, outcome: Literal["restarted", "failed", "ended"]) -> None:
+        if entry.restarting:
+            entry.restarting = False
+            self.table.effects.append(Restarted(entry.key, outcome))
+
+    def _recover(self, entry: Entry) -> None:
+        table = self.table
+        if entry.reconnects is not None and entry.is_wanted:
+            table.set_timer(entry, "reconnect", table.limits.reconnect[entry.reconnects])
+            return
+        if entry.held:
+            table.effects.append(Lost(entry.key))
+        entry.held = entry.granted = False
+        if entry.discovered:
+            retry = table.limits.retry
+            table.set_timer(entry, "retry", retry[entry.backoff])
+            entry.rank, entry.backoff = AFTER_FAILURE, min(entry.backoff + 1, len(retry) - 1)

@@ -1,0 +1,92 @@
+"""The one gate through which a name gets a slot.
+
+Entries without a grant stand in their scope's queue. Urgent ones go first, in the order of their
+arrival. Each takes a free slot, or else waits for a name that is on its way out, or else makes the
+longest idle name give way. Discovered servers that were refused follow in config order, and those
+that have failed come last. Both take only slots that are free.
+"""
+
+from mcpslots.core.scheduler.effects import Key, Refused, Restarted
+from mcpslots.core.scheduler.entry import AFTER_FAILURE, Entry, Scope
+from mcpslots.core.scheduler.table import Table
+
+
+def assign_slots(table: Table, scope: Scope) -> list[Entry]:
+    """Grant what can be granted. Returns the entries that must be refused at once."""
+    line = sorted(
+        (table[key] for key in scope.queue), key=lambda it: -1 if it.is_urgent else it.rank
+    )
+    heirs: list[str] = []  # names that wait for a leaving name's slot
+    for entry in line:
+        name = entry.key.name
+        if name in heirs:
+            entry.obstacle = "exit"
+        elif _may_join(scope, entry) or not scope.is_full:
+            _grant(table, scope, entry)
+        elif not entry.is_urgent or not _make_way(table, scope, len(heirs)):
+            entry.obstacle = "slot"
+        elif scope.has_slot(name):
+            _grant(table, scope, entry)  # It was leaving, and the heirs can do without its slot.
+        else:
+            heirs.append(name)
+            entry.obstacle = "exit"
+    return [it for it in line if it.obstacle == "slot" and (it.asking or it.restarting)]
+
+
+def refuse(table: Table, scope: Scope, entries: list[Entry], *, is_pass: bool) -> None:
+    """Report the refusals as one batch. That of a restart is told to its caller alone."""
+    if (recorded := [entry.key for entry in entries if entry.asking]) or is_pass:
+        record(scope, recorded, is_pass=is_pass)
+    for entry in entries:
+        if entry.asking:
+            table.effects.append(Refused(entry.key, "slot"))
+        if entry.restarting:
+            table.effects.append(Restarted(entry.key, "slot"))
+        entry.asking = entry.restarting = False
+        table.update(entry)
+
+
+def record(scope: Scope, refused: list[Key], *, is_pass: bool) -> None:
+    """Tell the budget of refusals, and end the pass that is open or one that is made for them."""
+    scope.meter.connected = scope.connected_count
+    scope.last_refused = dict.fromkeys(key.name for key in refused)
+    if not is_pass:
+        scope.budget.begin_bulk_pass()
+    for key in refused:
+        scope.budget.record_refusal(key.name, key.transport)
+    scope.budget.end_bulk_pass()
+
+
+def _may_join(scope: Scope, entry: Entry) -> bool:
+    """Whether the entry may run under a slot that its name holds already."""
+    if entry.rank == AFTER_FAILURE and not entry.is_urgent:
+        # Two failing entries could hand the slot to each other for ever, and starve the rest.
+        return scope.is_connected(entry.key.name)
+    return scope.is_staying(entry.key.name)
+
+
+def _make_way(table: Table, scope: Scope, heirs: int) -> bool:
+    """Whether one more name is leaving than there are heirs, if need be by an eviction."""
+    if len(scope.leaving) > heirs:
+        return True
+    # A name has been idle since its last entry became idle.
+    names = dict.fromkeys(
+        key.name for key in reversed(table.idle) if table.scopes[key.scope] is scope
+    )
+    for name in reversed(names):
+        staying = [entry for entry in scope.entries(name) if entry.granted]
+        if all(entry.is_idle for entry in staying):
+            for entry in staying:
+                table.close(entry)
+            return True
+    return False
+
+
+def _grant(table: Table, scope: Scope, entry: Entry) -> None:
+    name = entry.key.name
+    if not scope.has_slot(name):
+        scope.meter.connected = scope.connected_count
+        scope.budget.try_reserve(name)
+    scope.last_refused.pop(name, None)
+    entry.granted, entry.asking, entry.rank, entry.obstacle = True, False, 0, None
+    table.update(entry)

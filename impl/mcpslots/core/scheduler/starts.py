@@ -1,0 +1,121 @@
+"""The one gate through which a granted entry gets its process.
+
+A local process needs room under the limit on its name's processes, room in the memory, and its
+turn among the starts. Idle processes give way for the first two. Entries go in the order of their
+grants.
+"""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Final
+
+from mcpslots.core.scheduler.effects import Obstacle, Refused, Restarted, SetTimer, Start, Timer
+from mcpslots.core.scheduler.entry import Entry
+from mcpslots.core.scheduler.table import Table
+
+# A server that has never been measured may be this large, so such starts take turns near the cap.
+UNKNOWN_SIZE: Final = 256 * 2**20
+
+
+@dataclass
+class _Ahead:
+    """What the entries further up the line are waiting for."""
+
+    processes: Counter[str] = field(default_factory=Counter)
+    memory: int = 0
+    lacks_memory: bool = False
+
+
+def assign_starts(table: Table) -> None:
+    ahead = _Ahead()
+    for entry in [table[key] for key in table.launches]:
+        key = entry.key
+        entry.obstacle = _obstacle(table, entry, ahead) if key.transport == "stdio" else None
+        if entry.obstacle is None:
+            _start(table, entry)
+        elif entry.obstacle in ("exit", "turn"):
+            if key not in table.local:
+                ahead.processes[key.name] += 1
+                ahead.memory += entry.size
+        else:
+            _turn_down(table, entry, entry.obstacle)
+            ahead.lacks_memory |= entry.held and entry.obstacle == "memory"
+
+
+def shed_memory(table: Table) -> None:
+    """Stop idle processes, the longest idle first, until the others fit."""
+    while table.limits.memory is not None and _memory(table)[1] > table.limits.memory:
+        key = next((key for key in table.idle if key in table.local), None)
+        if key is None:
+            return
+        table.close(table[key])
+
+
+def _obstacle(table: Table, entry: Entry, ahead: _Ahead) -> Obstacle | None:
+    if entry.key not in table.local:
+        lacking = _lacks_process(table, entry, ahead), _lacks_memory(table, entry, ahead)
+        for obstacle in ("processes", "memory", "exit", "turn"):
+            if obstacle in lacking:
+                return obstacle
+    return "turn" if sum(table.local.values()) >= table.limits.starts else None
+
+
+def _lacks_process(table: Table, entry: Entry, ahead: _Ahead) -> Obstacle | None:
+    name = entry.key.name
+    siblings = [table[key] for key in table.local if key.name == name]
+    room = table.limits.processes - ahead.processes[name]
+    if len(siblings) < room:
+        return None
+    if sum(sibling.granted for sibling in siblings) >= room:
+        idle = next((key for key in table.idle if key.name == name and key in table.local), None)
+        if idle is None:
+            return "processes"
+        table.close(table[idle])
+    return "exit"
+
+
+def _lacks_memory(table: Table, entry: Entry, ahead: _Ahead) -> Obstacle | None:
+    if table.limits.memory is None:
+        return None
+    room = table.limits.memory - ahead.memory - max(entry.size, 1)
+    idle = [table[key] for key in table.idle if key in table.local]
+    used, staying = _memory(table)
+    if ahead.lacks_memory or staying - sum(other.size for other in idle if entry.is_urgent) > room:
+        return "memory"
+    for other in idle:
+        if staying > room:
+            staying -= other.size
+            table.close(other)
+    if used > room:
+        return "exit"
+    unknown = sum(is_starting and not table[key].size for key, is_starting in table.local.items())
+    return "turn" if used + unknown * UNKNOWN_SIZE > room else None
+
+
+def _memory(table: Table) -> tuple[int, int]:
+    """The memory of all local processes, and of those that are not on their way out."""
+    entries = [table[key] for key in table.local]
+    return sum(it.size for it in entries), sum(it.size for it in entries if it.granted)
+
+
+def _turn_down(table: Table, entry: Entry, obstacle: Obstacle) -> None:
+    """Memory may come free soon, so calls wait for it. The limit on processes refuses at once."""
+    is_hopeless = obstacle == "processes" or entry.size > (table.limits.memory or entry.size)
+    if entry.held and is_hopeless:
+        entry.held = False
+        table.effects.append(Refused(entry.key, obstacle))
+    if entry.restarting:
+        entry.restarting = False
+        table.effects.append(Restarted(entry.key, obstacle))
+    if not entry.is_wanted:
+        table.update(entry)
+
+
+def _start(table: Table, entry: Entry) -> None:
+    key = entry.key
+    entry.process = "starting"
+    table.effects.append(Start(key))
+    if key.transport == "stdio":
+        table.local[key] = True
+        table.effects.append(SetTimer(Timer("slow", key), table.limits.slow_start))
+    table.update(entry)

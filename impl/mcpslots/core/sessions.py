@@ -1,0 +1,111 @@
+"""Sessions and their clients come and go."""
+
+from mcpslots.core import calls, instances, processes
+from mcpslots.core.definition import Definition
+from mcpslots.core.effects import Acquired
+from mcpslots.core.errors import PoolError
+from mcpslots.core.events import Discover, Join, Open
+from mcpslots.core.scheduler.effects import WORKSPACE, CancelTimer, Key, Timer
+from mcpslots.core.state import Client, Instance, Session, State
+from mcpslots.protocol.messages import SERVER_UNAVAILABLE
+
+
+def join(state: State, event: Join) -> None:
+    if state.closed is None:
+        state.sessions[event.session] = Session(event.label, event.definitions)
+        if not state.settings.pooling:
+            state.scheduler.table.scope(event.session)
+
+
+def open_client(state: State, event: Open) -> None:
+    if event.session in state.sessions:
+        state.clients[event.client] = Client(
+            event.client, event.session, event.definition, event.is_lease
+        )
+        state.sessions[event.session].clients[event.client] = None
+
+
+def discover(state: State, event: Discover) -> None:
+    if event.session not in state.sessions:
+        return
+    state.has_discovered = True
+    passes: dict[str, list[Key]] = {WORKSPACE if state.settings.pooling else event.session: []}
+    for definition in event.definitions:
+        if definition.config.enabled and not definition.obstacle:
+            instance = _instance_to_discover(state, event.session, definition)
+            entry = state.scheduler.table.get(instance.key)
+            instance.is_discovering |= instance.hello is None and not (
+                entry and entry.timer == "retry"
+            )
+            instance.discoverers[event.session] = state.unsettled_instances[instance.key] = None
+            state.sessions[event.session].instances[instance.key] = None
+            passes.setdefault(instance.key.scope, []).append(instance.key)
+    for scope, keys in passes.items():
+        state.scheduler.discover(scope, keys)
+
+
+def rest(state: State, id: str) -> None:
+    session, cause = state.sessions[id], "the session timed out"
+    session.is_resting = True
+    for instance in [
+        state.instances[key] for key in session.instances if state.instances[key].owner == id
+    ]:
+        processes.end(state, instance, cause)
+        state.scheduler.end(instance.key)
+        instance.wish = None
+    for client in session.clients:
+        _let_go(state, state.clients[client], cause)
+
+
+def leave(state: State, id: str, cause: str) -> None:
+    session = state.sessions[id]
+    for client in list(session.clients):
+        close_client(state, state.clients[client], cause)
+    del state.sessions[id]
+    for instance in [state.instances[key] for key in session.instances]:
+        instance.discoverers.pop(id, None)
+        state.unsettled_instances[instance.key] = None
+        if instance.owner == id:
+            instances.disown(state, instance, cause)
+    state.scheduler.close_scope(id)
+
+
+def close_client(state: State, client: Client, cause: str) -> None:
+    _let_go(state, client, cause)
+    state.effects.append(CancelTimer(Timer("roots", client.id)))
+    del state.clients[client.id], state.sessions[client.session].clients[client.id]
+
+
+def turn_away(state: State, client: Client, error: PoolError) -> None:
+    """The client cannot have its server now. A lease is void; any other client may try again."""
+    if client.is_lease:
+        state.effects.append(Acquired(client.id, error))
+    for call in list(client.waiting.values()):
+        calls.turn_away(state, client, call, error)
+    if client.is_lease:
+        close_client(state, client, error.for_clients)
+    else:
+        instances.detach(state, client)
+
+
+def _let_go(state: State, client: Client, cause: str) -> None:
+    text = f"MCP server {client.definition.name!r} is unavailable: {cause}"
+    for call in [*client.sent.values(), *client.waiting.values()]:
+        calls.fail(state, client, call, SERVER_UNAVAILABLE, text)
+    instances.detach(state, client)
+
+
+def _instance_to_discover(state: State, session: str, definition: Definition) -> Instance:
+    """A discovery only wants the server to run, so any of its instances will do."""
+    candidates = instances.own_instances(state, session, definition)
+    is_private = instances.must_be_private(state, session, definition)
+    if not is_private:
+        candidates += instances.shared_instances(state, definition)
+    if candidates:
+        return max(
+            candidates,
+            key=lambda it: (session in it.discoverers, bool(it.discoverers), bool(it.process)),
+        )
+    return instances.create(
+        state, session, definition, definition.house_greeting, is_own=is_private
+    )

@@ -1,0 +1,53 @@
+"""The socket on which the daemon listens for HTTP."""
+
+import resource
+import socket
+from contextlib import suppress
+from ipaddress import ip_address
+from typing import Final
+
+_WANTED_FILES: Final = 10_240  # the most that macOS gives
+_STALLED_PEER_MILLISECONDS: Final = 300_000
+
+
+class ListenError(OSError):
+    """The message is for the user."""
+
+
+def listen(hostname: str, port: int, *, authenticated: bool) -> socket.socket:
+    try:
+        found = socket.getaddrinfo(hostname.strip("[]"), port, type=socket.SOCK_STREAM)
+    except (OSError, UnicodeError) as error:
+        raise ListenError(f"--hostname {hostname!r} is not an address: {error}") from None
+    # Of several addresses, as "localhost" has, every client can reach the IPv4 one.
+    family, _, _, _, address = min(found, key=lambda entry: entry[0] != socket.AF_INET)
+    if not authenticated and not ip_address(address[0]).is_loopback:
+        raise ListenError(f"--no-auth is allowed on loopback only, not on {hostname!r}")
+    listener = socket.socket(family)
+    listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    if hasattr(socket, "TCP_USER_TIMEOUT"):
+        # A peer that never reads again would otherwise keep its connection for good.
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_USER_TIMEOUT, _STALLED_PEER_MILLISECONDS)
+    try:
+        listener.bind(address)
+        listener.listen()
+    except OSError as error:
+        listener.close()
+        cause = f"cannot listen on {hostname} port {port}: {error.strerror}"
+        raise ListenError(f"{cause}; choose another --port or --hostname") from None
+    return listener
+
+
+def local_host(listener: socket.socket) -> str:
+    """Where a client on this machine reaches the listener."""
+    host: str = listener.getsockname()[0]
+    return {"0.0.0.0": "127.0.0.1", "::": "::1"}.get(host, host)
+
+
+def allow_many_connections() -> None:
+    """The usual limit of 256 or 1,024 open files is below the limit on subscribers."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = _WANTED_FILES if hard == resource.RLIM_INFINITY else min(_WANTED_FILES, hard)
+    if soft != resource.RLIM_INFINITY and soft < wanted:
+        with suppress(ValueError, OSError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))

@@ -1,0 +1,1 @@
+"""MCP clients: over streamable HTTP, and over a pair of pipes."""

@@ -1,0 +1,1 @@
+"""The Python API: the pool, its sessions and their leases."""

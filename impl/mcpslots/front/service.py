@@ -1,0 +1,70 @@
+"""The daemon without its sockets: one hub, and the fronts that lead to it."""
+
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Final
+
+from mcpslots.core.definition import Definition
+from mcpslots.core.effects import ScopedEvent
+from mcpslots.core.scheduler.effects import Limits
+from mcpslots.core.state import Settings
+from mcpslots.front.guard import Guard
+from mcpslots.front.http import Connection, HttpError, Request
+from mcpslots.front.mcp import gateway
+from mcpslots.front.notices import Notices
+from mcpslots.front.upstream import routes
+from mcpslots.front.upstream.sessions import Sessions
+from mcpslots.host.interface import Host
+from mcpslots.host.runtime import Runtime
+from mcpslots.protocol.eras import LISTEN
+
+SHUTTING_DOWN: Final = "the daemon is shutting down"
+CALL_GRACE: Final = 3.0
+_LOOK_AGAIN: Final = 0.02
+
+
+class Service:
+    def __init__(
+        self,
+        host: Host,
+        workspace: str,
+        definitions: Iterable[Definition],
+        limits: Limits,
+        settings: Settings,
+        guard: Guard,
+        session_timeout: float,
+        trace: Path | None = None,
+    ) -> None:
+        self.runtime = Runtime(host, definitions, limits, settings, self._on_event, trace)
+        self.gateway = gateway.Gateway(self.runtime, session_timeout)
+        self.connections: set[Connection] = set()
+        self._sessions = Sessions(self.runtime, session_timeout)
+        self._routes = routes.Routes(self.runtime, self._sessions, workspace)
+        self._notices = Notices(host)
+        self._guard = guard
+
+    def admit(self, request: Request) -> tuple[int, HttpError]:
+        self._guard.check_site(request.headers.get("host", ""), request.headers.get("origin"))
+        if request.path != "/health":
+            self._guard.check_token(request.headers.get("authorization", ""))
+        return gateway.BODY_LIMIT if request.path.startswith(gateway.PREFIX) else routes.BODY_LIMIT
+
+    def serve(self, request: Request) -> None:
+        (self.gateway if request.path.startswith(gateway.PREFIX) else self._routes).serve(request)
+
+    def shut_down(self, on_stopped: Callable[[], object], grace: float = CALL_GRACE) -> None:
+        """The fronts stay open meanwhile, since a call may need its client's answer to finish."""
+        self._sessions.shut_down()
+        clients = self.runtime.state.clients.values()
+        calls = (call for it in clients for call in (*it.sent.values(), *it.waiting.values()))
+        if grace > 0 and any(call.message.method != LISTEN for call in calls):
+            self.runtime.host.call_later(
+                _LOOK_AGAIN, self.shut_down, on_stopped, grace - _LOOK_AGAIN
+            )
+        else:
+            self.runtime.shut_down(SHUTTING_DOWN, on_stopped)
+            self.gateway.close(SHUTTING_DOWN)
+
+    def _on_event(self, scoped: ScopedEvent) -> None:
+        self._sessions.publish_budget_event(scoped)
+        self._notices.tell(scoped.event)

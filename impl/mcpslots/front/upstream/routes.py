@@ -1,0 +1,155 @@
+"""The daemon's own routes: requests are read and checked here, and decided elsewhere."""
+
+import json
+import os
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Final
+from urllib.parse import parse_qs
+from uuid import uuid4
+
+from mcpslots.daemon import limits, wire
+from mcpslots.front.http import HttpError, Request
+from mcpslots.front.upstream.restart import report_restart
+from mcpslots.front.upstream.sessions import Sessions
+from mcpslots.front.upstream.snapshot import describe
+from mcpslots.host.runtime import RestartOutcome, Runtime
+
+_TOO_LARGE: Final = f"The body is over the limit of {limits.MAX_BODY_BYTES} bytes."
+BODY_LIMIT: Final = limits.MAX_BODY_BYTES, HttpError(413, "body_too_large", _TOO_LARGE)
+
+_FEATURES: Final = (
+    *("health", "capabilities"),
+    *("session_create", "session_scope_override", "session_close", "session_events"),
+    *("workspace_mcp", "workspace_mcp_restart", "mcp_guardrails", "mcp_guardrail_events"),
+)
+_POOL_FEATURES: Final = ("mcp_workspace_pool", "mcp_pool_restart")
+
+
+@dataclass
+class Routes:
+    runtime: Runtime
+    sessions: Sessions
+    workspace: str
+
+    def serve(self, request: Request) -> None:
+        for pattern, methods, handler in _ROUTES:
+            # A server's name may hold slashes and line breaks.
+            if match := re.fullmatch(f"{pattern}/?", request.path, re.DOTALL):
+                if request.method not in methods.split(", "):
+                    allow = [("allow", methods)]
+                    raise HttpError(405, "method_not_allowed", "Method Not Allowed", headers=allow)
+                handler(self, request, *match.groups())
+                return
+        raise HttpError(404, "not_found", "Not Found")
+
+    def health(self, request: Request) -> None:
+        request.respond_json({"status": "ok"})
+
+    def capabilities(self, request: Request) -> None:
+        capabilities: wire.Capabilities = {
+            "v": 1,
+            "protocolVersions": {"current": "v1", "supported": ["v1"]},
+            "mode": "http-bridge",
+            "features": [
+                *_FEATURES,
+                *(_POOL_FEATURES if self.runtime.state.settings.pooling else ()),
+            ],
+            "modelServices": [],
+            "workspaceCwd": self.workspace,
+        }
+        request.respond_json(capabilities)
+
+    def snapshot(self, request: Request) -> None:
+        stderr = _parameter(request, "stderr") == "1"
+        request.respond_json(describe(self.runtime.snapshot(), self.workspace, stderr=stderr))
+
+    def restart(self, request: Request, name: str) -> None:
+        def answer(outcome: RestartOutcome) -> None:
+            try:
+                request.respond_json(report_restart(self.sessions, name, outcome, pooling=pooling))
+            except HttpError as error:
+                request.refuse(error)
+
+        _read_object(request)
+        text, pooling = _parameter(request, "entryIndex", "*"), self.runtime.state.settings.pooling
+        index = None if text == "*" else _whole_number(text, "entryIndex", "invalid_entry_index")
+        if name not in self.runtime.state.known_definitions():
+            raise HttpError(404, "mcp_server_not_found", f"No server is named {name!r}.")
+        self.runtime.restart(name, index, answer)
+
+    def create_session(self, request: Request) -> None:
+        body = _read_object(request)
+        if body.get("cwd") is not None and not _is_same_folder(body["cwd"], self.workspace):
+            text = f"This daemon serves {self.workspace!r}. Give that as cwd, or leave cwd out."
+            raise HttpError(400, "workspace_mismatch", text)
+        scope = body.get("sessionScope")
+        if scope not in (None, "single", "thread"):
+            text = 'sessionScope must be "single" or "thread".'
+            raise HttpError(400, "invalid_session_scope", text)
+        session, attached = self.sessions.open(shared=scope != "thread")
+        info: wire.SessionInfo = {
+            "sessionId": session.id,
+            "workspaceCwd": self.workspace,
+            "attached": attached,
+            "clientId": f"client_{uuid4()}",
+            "createdAt": session.created_at,
+        }
+        request.respond_json(info)
+
+    def close_session(self, request: Request, id: str) -> None:
+        self.sessions.close(self.sessions.find(id), "client_close")
+        request.respond(204)
+
+    def events(self, request: Request, id: str) -> None:
+        text = request.headers.get("last-event-id")
+        after = _whole_number(text, "Last-Event-ID", "invalid_last_event_id") if text else None
+        self.sessions.subscribe(request, self.sessions.find(id), after)
+
+    def metrics(self, request: Request) -> None:
+        # Most daemons are never scraped, and should not pay for the library.
+        from mcpslots.front.upstream.metrics import Metrics
+
+        text = Metrics(self.runtime.snapshot(), self.sessions).text()
+        request.respond(200, text, kind="text/plain; version=0.0.4; charset=utf-8")
+
+
+_ROUTES: Final[list[tuple[str, str, Callable[..., None]]]] = [
+    ("/health", "GET, HEAD", Routes.health),
+    ("/capabilities", "GET, HEAD", Routes.capabilities),
+    ("/workspace/mcp", "GET, HEAD", Routes.snapshot),
+    ("/workspace/mcp/(.*)/restart", "POST", Routes.restart),
+    ("/session", "POST", Routes.create_session),
+    ("/session/([^/]+)", "DELETE", Routes.close_session),
+    # A HEAD would use up the first subscription, and never end.
+    ("/session/([^/]+)/events", "GET", Routes.events),
+    ("/metrics", "GET, HEAD", Routes.metrics),
+]
+
+
+def _parameter(request: Request, name: str, default: str = "") -> str:
+    return parse_qs(request.query, keep_blank_values=True).get(name, [default])[-1]
+
+
+def _read_object(request: Request) -> dict[str, Any]:
+    try:
+        value = json.loads(request.body) if request.body.strip() else {}
+    except (ValueError, RecursionError) as error:
+        raise HttpError(400, "invalid_body", f"The body is not JSON: {error}") from None
+    if not isinstance(value, dict):
+        raise HttpError(400, "invalid_body", "The body must be a JSON object.")
+    return value
+
+
+def _whole_number(text: str, label: str, code: str) -> int:
+    if not re.fullmatch("[0-9]{1,15}", text):
+        raise HttpError(400, code, f"{label} must be a whole number, 0 or more.")
+    return int(text)
+
+
+def _is_same_folder(path: object, folder: str) -> bool:
+    try:
+        return isinstance(path, str) and os.path.isabs(path) and os.path.samefile(path, folder)
+    except (OSError, ValueError):
+        return False

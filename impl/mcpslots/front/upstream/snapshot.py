@@ -1,0 +1,97 @@
+"""The pool's snapshot in the shape of `GET /workspace/mcp`, with advice where it helps."""
+
+from mcpslots.core.status import BudgetSnapshot, EntrySnapshot, ServerSnapshot, Snapshot
+from mcpslots.daemon.wire import BudgetCell, EntryCell, ServerCell, WorkspaceSnapshot
+
+
+def describe(snapshot: Snapshot, workspace: str, *, stderr: bool = False) -> WorkspaceSnapshot:
+    described: WorkspaceSnapshot = {
+        "v": 1,
+        "workspaceCwd": workspace,
+        "initialized": True,
+        "discoveryState": snapshot.discovery,
+        "clientCount": snapshot.client_count,
+        "budgetMode": snapshot.mode,
+        "subprocessCount": snapshot.subprocess_count,
+        "sessionCount": snapshot.session_count,
+        "servers": [_server_cell(server, stderr) for server in snapshot.servers],
+        "budgets": [_budget_cell(budget) for budget in snapshot.budgets],
+    }
+    if snapshot.client_budget is not None:
+        described["clientBudget"] = snapshot.client_budget
+    return described
+
+
+def _server_cell(server: ServerSnapshot, stderr: bool) -> ServerCell:
+    cell: ServerCell = {
+        "kind": "mcp_server",
+        "name": server.name,
+        "transport": server.transport,
+        "disabled": not server.enabled,
+        "status": "ok",
+        "mcpStatus": server.status,
+        "entryCount": len(server.entries),
+        "entrySummary": [_entry_cell(entry) for entry in server.entries],
+    }
+    if not server.enabled:
+        cell["status"] = "disabled"
+        cell["disabledReason"] = "config"
+        return cell
+    if server.failure is not None:
+        if stderr and server.failure.words:
+            cell["error"], cell["stderr"] = server.failure.headline, list(server.failure.words)
+        else:
+            cell["error"] = server.failure.for_clients
+    if server.refused:
+        cell["status"] = "error"
+        cell["errorKind"] = "budget_exhausted"
+        cell["disabledReason"] = "budget"
+        cell["hint"] = "No slot was free. Raise --mcp-client-budget, or switch another server off."
+    elif server.status == "connecting":
+        cell["status"] = "warning"
+    elif server.error is not None:
+        cell["status"] = "warning" if server.status == "connected" else "error"
+    return cell
+
+
+def _entry_cell(entry: EntrySnapshot) -> EntryCell:
+    cell: EntryCell = {"entryIndex": entry.index, "refs": entry.refs, "status": entry.status}
+    if entry.pid is not None:
+        cell["pid"] = entry.pid
+    return cell
+
+
+def _budget_cell(budget: BudgetSnapshot) -> BudgetCell:
+    cell: BudgetCell = {
+        "kind": "mcp_budget",
+        "scope": budget.scope,
+        "status": "ok",
+        "mode": budget.mode,
+        "liveCount": budget.live_count,
+        "refusedCount": len(budget.refused),
+        "reservedCount": budget.reserved_count,
+        "reservedSlots": list(budget.reserved_slots),
+    }
+    if budget.session_id is not None:
+        cell["sessionId"] = budget.session_id
+    if budget.budget is None:
+        return cell
+    cell["budget"] = budget.budget
+    wanted = budget.reserved_count + len(budget.refused)
+    if budget.refused:
+        cell["status"] = "error"
+        cell["errorKind"] = "budget_exhausted"
+        cell["hint"] = (
+            f"Start the daemon with --mcp-client-budget {wanted}, or switch off servers that you "
+            "do not need. Servers earlier in the config get their slots first."
+            if wanted > budget.budget
+            else "There is room now. A refused server starts when it is next asked for."
+        )
+    elif budget.is_nearly_full:
+        cell["status"] = "warning"
+        outcome = "are refused" if budget.mode == "enforce" else "still start in mode warn"
+        cell["hint"] = (
+            f"Servers past the cap {outcome}. Raise --mcp-client-budget, or switch off servers "
+            "that you do not need."
+        )
+    return cell

@@ -1,1 +1,0 @@
-"""The gateway: pooled servers as endpoints for any MCP client."""

@@ -1,0 +1,116 @@
+"""What the daemon needs of the world. No call blocks, and none calls back before it returns."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Literal, NamedTuple, Protocol
+
+
+class Cancellable(Protocol):
+    def cancel(self) -> object: ...
+
+
+class ChildListener(Protocol):
+    def on_output(self, data: bytes) -> None: ...
+
+    def on_stderr(self, data: bytes) -> None: ...
+
+    def on_closed(self, pipe: Literal["input", "output"]) -> None: ...
+
+    def on_exit(self, status: int) -> None:
+        """The first process has exited, and its output has been passed on. A signal is negative."""
+
+
+class Child(Protocol):
+    """A process, together with all that it starts."""
+
+    @property
+    def pid(self) -> int: ...
+
+    @property
+    def unsent(self) -> int:
+        """The bytes that were written, and that the pipe has had no room for yet."""
+
+    def write(self, data: bytes) -> None: ...
+
+    def close_input(self) -> None: ...
+
+    def signal(self, *, kill: bool) -> None:
+        """Send SIGTERM or SIGKILL to all of its processes."""
+
+    def is_gone(self) -> bool:
+        """Whether none of its processes is left."""
+
+    def release(self) -> None:
+        """Close the pipes, and stop calling the listener."""
+
+
+class Fetch(NamedTuple):
+    method: str
+    url: str
+    headers: Mapping[str, str]
+    body: bytes = b""
+
+
+class FetchError(NamedTuple):
+    cause: str  # in our words
+    quote: str = ""  # in a library's, which may quote the server
+    is_unsent: bool = False  # no byte of the request has left
+
+
+class FetchListener(Protocol):
+    def on_head(self, status: int, headers: Mapping[str, str]) -> None: ...
+
+    def on_event(self, kind: str, data: str, id: str, retry: int | None) -> None:
+        """One server-sent event, if the response is a stream of them."""
+
+    def on_end(self, body: bytes, error: FetchError | None) -> None: ...
+
+
+class Web(Protocol):
+    """An HTTP client with connections and cookies of its own."""
+
+    def fetch(self, request: Fetch, listener: FetchListener) -> Cancellable: ...
+
+    def close(self) -> None: ...
+
+
+class Link(Protocol):
+    """One connection to one server. It reports to the hub by events, the last of them `Exited`."""
+
+    @property
+    def pid(self) -> int | None: ...
+
+    def send(self, text: str, headers: Sequence[tuple[str, str]]) -> None: ...
+
+    def stop(self, cause: str | None, quote: str) -> None:
+        """With a cause, `Exited` carries the failure."""
+
+
+class Host(Protocol):
+    def now(self) -> float:
+        """The time of day, in seconds. It may jump."""
+
+    def call_later(
+        self, delay: float, callback: Callable[..., object], /, *args: Any
+    ) -> Cancellable:
+        """Timers do not jump with the time of day."""
+
+    def spawn(
+        self, command: Sequence[str], folder: str, env: Mapping[str, str], listener: ChildListener
+    ) -> Child:
+        """Raises OSError, or ValueError for a character that no command line can hold."""
+
+    def open_web(self, hide_secrets: Callable[[str], str]) -> Web: ...
+
+
+class Transport(Protocol):
+    """A client's connection, as asyncio has it."""
+
+    def write(self, data: bytes, /) -> None: ...
+
+    def get_write_buffer_size(self) -> int: ...
+
+    def is_closing(self) -> bool: ...
+
+    def close(self) -> None: ...
+
+    def abort(self) -> None: ...

@@ -1,0 +1,1 @@
+"""The host of this machine: the asyncio loop, processes, HTTP and files."""

@@ -1,0 +1,77 @@
+"""The `Host` that is this machine."""
+
+import asyncio
+import os
+import sys
+import time
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Final
+
+from mcpslots.config.server import ServerConfig
+from mcpslots.core.definition import Definition
+from mcpslots.host.interface import Cancellable, Child, ChildListener, Web
+from mcpslots.host.real.child import ProcessGroup
+
+# The owner's other variables, and so its secrets, stay out of servers.
+INHERITED_VARIABLES: Final = ("HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER")
+_NEEDED_FIELD: Final = {"stdio": "command", "http": "url", "sse": "url", "sdk": "server"}
+
+
+class Machine:
+    """Use it from one asyncio event loop."""
+
+    def now(self) -> float:
+        return time.time()
+
+    def call_later(
+        self, delay: float, callback: Callable[..., object], /, *args: Any
+    ) -> Cancellable:
+        return asyncio.get_running_loop().call_later(delay, callback, *args)
+
+    def spawn(
+        self, command: Sequence[str], folder: str, env: Mapping[str, str], listener: ChildListener
+    ) -> Child:
+        return ProcessGroup(command, folder, env, listener)
+
+    def open_web(self, hide_secrets: Callable[[str], str]) -> Web:
+        from mcpslots.host.real.web import HttpClient  # Most users have no remote server.
+
+        return HttpClient(hide_secrets)
+
+
+def define(config: ServerConfig, workspace: Path) -> Definition:
+    """What a server's entry means in this workspace, on this machine."""
+    if not isinstance(config, ServerConfig):
+        kind = type(config).__name__
+        raise TypeError(f"servers must hold ServerConfig, as from load_config, and not {kind}")
+    inherited = {name: os.environ[name] for name in INHERITED_VARIABLES if name in os.environ}
+    root = (
+        None
+        if _names_folders(config, workspace)
+        else {"uri": workspace.as_uri(), "name": workspace.name}
+    )
+    return Definition(config, str(workspace), inherited, root, _obstacle(config))
+
+
+def _names_folders(config: ServerConfig, workspace: Path) -> bool:
+    """A file server swaps the folders in its arguments for a client's roots, however wide."""
+    start = workspace / (config.cwd or ".")
+    paths = (start / os.path.expanduser(argument) for argument in config.args)
+    return any(os.path.isdir(path) and path.resolve() != workspace for path in paths)
+
+
+def _obstacle(config: ServerConfig) -> str | None:
+    if config.problem:
+        return config.problem
+    needed = _NEEDED_FIELD.get(config.transport)
+    if needed is None:
+        return f"the transport {config.transport} is not supported"
+    if getattr(config, needed) in (None, ""):
+        return f"its transport is {config.transport}, but it has no {needed}"
+    if config.transport == "stdio" and sys.platform == "win32":
+        return (
+            "stdio servers need POSIX process groups, which Windows lacks; "
+            "use WSL, or reach the server over HTTP"
+        )
+    return None

@@ -1,0 +1,155 @@
+"""HTTP requests to remote servers, through the user's proxy where one is due."""
+
+import asyncio
+import logging
+import ssl
+from collections.abc import Callable
+from contextlib import suppress
+from contextvars import ContextVar
+from functools import cache
+from ipaddress import IPv6Address, ip_address, ip_network
+from typing import Final
+from urllib.request import getproxies, proxy_bypass
+
+import httpx2
+
+from mcpslots.host.interface import Fetch, FetchError, FetchListener
+from mcpslots.protocol.messages import MAX_MESSAGE_BYTES
+from mcpslots.protocol.reading import OVER_THE_LIMIT
+
+MAX_REDIRECTS: Final = 5
+LOOKUP_PATIENCE: Final = 1.0
+
+_hide_secrets: ContextVar[Callable[[str], str]] = ContextVar("hide_secrets")
+
+
+class HttpClient:
+    def __init__(self, hide_secrets: Callable[[str], str]) -> None:
+        self._hide_secrets = hide_secrets
+        self._client: httpx2.AsyncClient | None = None
+        self._opening = asyncio.Lock()
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def fetch(self, request: Fetch, listener: FetchListener) -> asyncio.Task[None]:
+        task = asyncio.Task(self._fetch(request, listener))  # never eager, unlike create_task
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    def close(self) -> None:
+        if self._client is not None:
+            self._tasks.add(asyncio.Task(self._close(self._client)))
+
+    async def _close(self, client: httpx2.AsyncClient) -> None:
+        await asyncio.gather(*self._tasks - {asyncio.current_task()}, return_exceptions=True)
+        await client.aclose()
+
+    async def _fetch(self, request: Fetch, listener: FetchListener) -> None:
+        _hide_secrets.set(self._hide_secrets)
+        body, error = bytearray(), None
+        try:
+            response = await self._send(request)
+            try:
+                listener.on_head(response.status_code, response.headers)
+                await _read(response, body, listener)
+            finally:
+                await response.aclose()
+        except (httpx2.ConnectError, httpx2.ProxyError) as failure:
+            site = failure.request.url.netloc.decode()
+            error = FetchError(f"cannot connect to {site}: {failure}", is_unsent=True)
+        except (httpx2.SSEError, OverflowError):
+            error = FetchError(f"it sent a message {OVER_THE_LIMIT}")
+        except Exception as failure:
+            error = FetchError(f"the connection failed with {type(failure).__name__}", str(failure))
+        task = asyncio.current_task()
+        if task and not task.cancelling():
+            listener.on_end(b"" if error else bytes(body), error)
+
+    async def _send(self, fetch: Fetch) -> httpx2.Response:
+        async with self._opening:
+            # The hub sets the time limits, and a quiet stream is no fault.
+            self._client = self._client or httpx2.AsyncClient(
+                proxy=await proxy_for(httpx2.URL(fetch.url)),
+                trust_env=False,
+                timeout=None,
+                limits=httpx2.Limits(max_connections=None),
+                verify=_trust(),
+            )
+        request = self._client.build_request(
+            fetch.method, fetch.url, headers=dict(fetch.headers), content=fetch.body or None
+        )
+        response = await self._client.send(request, stream=True)
+        for _ in range(MAX_REDIRECTS):
+            following = response.next_request
+            if (
+                following is None
+                or following.method != request.method
+                or not _is_same_site(request.url, following.url)
+            ):
+                break
+            await response.aclose()
+            response = await self._client.send(following, stream=True)
+        return response
+
+
+async def _read(response: httpx2.Response, body: bytearray, listener: FetchListener) -> None:
+    if response.headers.get("content-type", "").lower().startswith("text/event-stream"):
+        task = asyncio.current_task()
+        async for event in httpx2.EventSource(response, MAX_MESSAGE_BYTES):
+            if task and not task.cancelling():
+                listener.on_event(event.event, event.data, event.id, event.retry)
+        return
+    async for chunk in response.aiter_bytes():
+        body += chunk
+        if len(body) > MAX_MESSAGE_BYTES:
+            raise OverflowError
+
+
+def _is_same_site(url: httpx2.URL, other: httpx2.URL) -> bool:
+    """Configured headers may be credentials, so they follow a redirect to no other site."""
+    is_upgrade = (url.scheme, other.scheme, url.port, other.port) == ("http", "https", None, None)
+    return url.host == other.host and (
+        is_upgrade or (url.scheme, url.port) == (other.scheme, other.port)
+    )
+
+
+async def proxy_for(url: httpx2.URL) -> str | None:
+    """The proxy that the usual variables name. A server on this machine never gets one."""
+    proxies = getproxies()
+    proxy = proxies.get(url.scheme) or proxies.get("all")
+    if not proxy or proxy_bypass(url.netloc.decode()) or await _is_local(url.host):
+        return None
+    for exception in proxies.get("no", "").split(","):
+        with suppress(ValueError):
+            if ip_address(url.host) in ip_network(exception.strip(), strict=False):
+                return None
+    return proxy if "://" in proxy else f"http://{proxy}"
+
+
+async def _is_local(host: str) -> bool:
+    if f".{host}".rstrip(".").endswith(".localhost"):
+        return True
+    try:
+        async with asyncio.timeout(LOOKUP_PATIENCE):
+            found = await asyncio.get_running_loop().getaddrinfo(host, None)
+    except OSError:  # Behind a proxy, often only the proxy can look names up.
+        return False
+    addresses = [ip_address(entry[4][0]) for entry in found]
+    plain = [(isinstance(it, IPv6Address) and it.ipv4_mapped) or it for it in addresses]
+    return any(address.is_loopback or address.is_unspecified for address in plain)
+
+
+@cache
+def _trust() -> ssl.SSLContext:
+    """Loading the certificates can stall the loop for 40 ms, and each connection has a client."""
+    return httpx2.create_ssl_context()
+
+
+def _keep_secrets(record: logging.LogRecord) -> bool:
+    """The library logs URLs. Only the records of our own requests are touched."""
+    if hide := _hide_secrets.get(None):
+        record.msg, record.args = hide(record.getMessage()), None
+    return True
+
+
+logging.getLogger("httpx2").addFilter(_keep_secrets)

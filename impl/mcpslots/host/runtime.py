@@ -1,0 +1,190 @@
+"""Runs one hub on one host: hands it events, and carries out its effects. It decides nothing."""
+
+import logging
+import os
+from collections import deque
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from itertools import count
+from typing import Any, Protocol
+
+from mcpslots.core import effects as fx
+from mcpslots.core import events, status
+from mcpslots.core.definition import Definition
+from mcpslots.core.errors import PoolError
+from mcpslots.core.hub import Hub
+from mcpslots.core.scheduler.effects import CancelTimer, Key, Limits, SetTimer, Timer
+from mcpslots.core.state import Settings, State
+from mcpslots.host.interface import Cancellable, Host, Link
+from mcpslots.host.remote import RemoteLink
+from mcpslots.host.stdio import StdioLink
+from mcpslots.host.trace import RecordedBudgets
+from mcpslots.host.words import cleaned
+
+logger = logging.getLogger("mcpslots.pool")
+
+RestartOutcome = tuple[fx.RestartResult, ...] | PoolError
+
+
+class Peer(Protocol):
+    """A front's end of one client."""
+
+    def tell(self, effect: fx.Tell) -> None: ...
+
+    def reply(self, effect: fx.Reply) -> None: ...
+
+
+@dataclass(slots=True)
+class _Then:
+    """Something to do once all effects before it are done."""
+
+    action: Callable[[], object]
+
+
+class Runtime:
+    def __init__(
+        self,
+        host: Host,
+        definitions: Iterable[Definition],
+        limits: Limits,
+        settings: Settings,
+        on_event: Callable[[fx.ScopedEvent], None],
+        trace: str | os.PathLike[str] | None = None,
+    ) -> None:
+        budgets = None
+        if trace is not None:
+            budgets = RecordedBudgets(trace, lambda scope: self.state.sessions[scope].label)
+        self.host = host
+        self.state: State = State.new(limits, settings, definitions, budgets)
+        self.links: dict[Key, Link] = {}
+        self.next_id = count(1).__next__
+        self._hub = Hub(self.state)
+        self._peers: dict[str, Peer] = {}
+        self._leases: dict[str, Callable[[PoolError | None], None]] = {}
+        self._restarts: dict[int, Callable[[RestartOutcome], None]] = {}
+        self._timers: dict[Timer, Cancellable] = {}
+        self._on_stopped: list[Callable[[], object]] = [budgets.log.close] if budgets else []
+        self._effects: deque[fx.Effect | _Then] = deque()
+        self._is_busy = False
+        self._performers: dict[type, Callable[[Any], object]] = {
+            fx.Tell: lambda effect: self._peers[effect.client].tell(effect),
+            fx.Reply: lambda effect: self._peers[effect.client].reply(effect),
+            fx.Acquired: lambda effect: self._leases[effect.client](effect.error),
+            fx.Restarted: lambda effect: self._restarts.pop(effect.ticket)(effect.outcome),
+            fx.Launch: self._launch,
+            fx.Write: lambda effect: self.links[effect.key].send(effect.text, effect.headers),
+            fx.Halt: lambda effect: self.links[effect.key].stop(effect.cause, effect.quote),
+            fx.Log: self._log,
+            fx.Store: lambda effect: None,
+            fx.ScopedEvent: on_event,
+            SetTimer: self._set_timer,
+            CancelTimer: self._cancel_timer,
+            _Then: lambda then: then.action(),
+        }
+
+    def submit(self, event: events.Event) -> None:
+        self._perform(self._hub.handle(event, self.host.now()))
+
+    def join(self, label: str, definitions: tuple[Definition, ...] = ()) -> str:
+        """Open a session. A label may be used again while its old processes are still exiting."""
+        session = f"s{self.next_id()}"
+        self.submit(events.Join(session, label, definitions))
+        return session
+
+    def connect(
+        self,
+        session: str,
+        definition: Definition,
+        peer: Peer,
+        on_acquired: Callable[[PoolError | None], None] | None = None,
+    ) -> str:
+        """Open a client. With `on_acquired`, it is a lease."""
+        client = f"c{self.next_id()}"
+        self._peers[client] = peer
+        if on_acquired is not None:
+            self._leases[client] = on_acquired
+        self.submit(events.Open(client, session, definition, is_lease=on_acquired is not None))
+        return client
+
+    def disconnect(self, client: str, cause: str) -> None:
+        """The peer still gets the end of each of its open calls."""
+        self.submit(events.Close(client, cause))
+        self.afterwards(lambda: (self._peers.pop(client, None), self._leases.pop(client, None)))
+
+    def restart(
+        self, name: str, index: int | None, on_done: Callable[[RestartOutcome], None]
+    ) -> None:
+        ticket = self.next_id()
+        self._restarts[ticket] = on_done
+        self.submit(events.Restart(ticket, name, index))
+
+    def shut_down(self, cause: str, on_stopped: Callable[[], object]) -> None:
+        self.submit(events.Shutdown(cause))
+        self._on_stopped.append(on_stopped)
+        self.afterwards(self._report_if_stopped)
+
+    def afterwards(self, action: Callable[[], object]) -> None:
+        """Do something once the effects of all events so far are done."""
+        self._perform([_Then(action)])
+
+    def snapshot(self) -> status.Snapshot:
+        pids = {key: link.pid for key, link in self.links.items() if link.pid is not None}
+        return status.snapshot(self.state, pids)
+
+    def _perform(self, effects: Iterable[fx.Effect | _Then]) -> None:
+        """An effect may cause further events. Their effects wait their turn, to keep the order."""
+        self._effects.extend(effects)
+        if self._is_busy:
+            return
+        self._is_busy = True
+        try:
+            while self._effects:
+                effect = self._effects.popleft()
+                try:
+                    self._performers[type(effect)](effect)
+                except Exception:
+                    # The effects behind it are other clients' replies.
+                    logger.exception("a receiver of %s raised", type(effect).__name__)
+        finally:
+            self._is_busy = False
+
+    def _launch(self, effect: fx.Launch) -> None:
+        key, definition = effect.key, effect.definition
+        if key.transport == "sdk":
+            from mcpslots.host.real.in_process import InProcessLink
+
+            self.links[key] = InProcessLink(key, definition, self._from_link)
+        else:
+            kind = RemoteLink if definition.is_remote else StdioLink
+            self.links[key] = kind(self.host, key, definition, self._from_link)
+
+    def _from_link(self, event: events.Event) -> None:
+        if type(event) is not events.Exited:
+            self.submit(event)
+            return
+        del self.links[event.key]
+        if event.failure is not None:
+            logger.info("MCP server %r failed: %s", event.key.name, event.failure)
+        self.submit(event)
+        self._report_if_stopped()
+
+    def _report_if_stopped(self) -> None:
+        while self.state.closed and self._on_stopped and not self.links:
+            self._on_stopped.pop(0)()
+
+    def _log(self, effect: fx.Log) -> None:
+        if logger.isEnabledFor(logging.INFO):
+            config = self.state.instances[effect.key].definition.config
+            logger.info("MCP server %r logs: %s", effect.key.name, cleaned(effect.text, config))
+
+    def _set_timer(self, effect: SetTimer) -> None:
+        self._cancel_timer(effect)
+        self._timers[effect.timer] = self.host.call_later(effect.seconds, self._fire, effect.timer)
+
+    def _cancel_timer(self, effect: SetTimer | CancelTimer) -> None:
+        if (running := self._timers.pop(effect.timer, None)) is not None:
+            running.cancel()
+
+    def _fire(self, timer: Timer) -> None:
+        del self._timers[timer]
+        self.submit(events.Fired(timer))

@@ -1,0 +1,134 @@
+"""A link to a server that runs as a child process, over its standard input and output."""
+
+import logging
+import os
+from collections.abc import Callable, Sequence
+from typing import Final, Literal
+
+from mcpslots.core.definition import Definition
+from mcpslots.core.events import Event, Exited, Failed, FromServer, Undelivered
+from mcpslots.core.scheduler.effects import Key
+from mcpslots.host.interface import Cancellable, Child, Host
+from mcpslots.host.words import Tail, cleaned, explain
+from mcpslots.protocol.messages import MAX_QUEUED_BYTES, Message
+from mcpslots.protocol.reading import OVER_THE_LIMIT, LineSplitter, TooLargeError, from_server
+
+logger = logging.getLogger("mcpslots.pool")
+
+STOP_GRACE: Final = 2.0  # seconds for each step of a stop: end of input, SIGTERM, SIGKILL
+STOP_POLL: Final = 0.02
+# A closed pipe usually comes just before the exit, whose status is the better explanation.
+EXIT_PATIENCE: Final = 1.0
+
+
+class StdioLink:
+    def __init__(
+        self, host: Host, key: Key, definition: Definition, emit: Callable[[Event], None]
+    ) -> None:
+        self._host, self._key, self._config, self._emit = host, key, definition.config, emit
+        self._lines = LineSplitter()
+        self._stderr = Tail("stderr")
+        self._noise = Tail("stdout")  # explains a server that never spoke MCP
+        self._has_spoken = self._has_exited = self._is_signalled = False
+        self._ending: tuple[str | None, str] | None = None
+        self._timer: Cancellable | None = None
+        self._child: Child | None = None
+        config = definition.config
+        folder = os.path.join(definition.workspace, config.cwd or "").rstrip("/") or "/"
+        try:
+            command, env = (
+                [config.command or "", *config.args],
+                {**definition.inherited, **config.env},
+            )
+            self._child = host.spawn(command, folder, env, self)
+        except ValueError:
+            self._fail("its command line or variables hold a forbidden character")
+        except OSError as error:
+            self._fail(cleaned(_why_not_started(error, config.command or "", folder), config))
+
+    @property
+    def pid(self) -> int | None:
+        return self._child.pid if self._child else None
+
+    def send(self, text: str, headers: Sequence[tuple[str, str]]) -> None:
+        if self._child is None or self._ending:
+            return
+        line = f"{text}\n".encode()
+        if self._child.unsent + len(line) <= MAX_QUEUED_BYTES:
+            self._child.write(line)
+        elif (message := Message(text)).is_request:
+            self._emit(Undelivered(self._key, message.id, "it has stopped reading its input"))
+
+    def stop(self, cause: str | None, quote: str) -> None:
+        self._ending = cause, quote
+        if self._child is not None:
+            self._child.close_input()
+        # A server that speaks MCP takes the end of its input as the sign to leave.
+        self._wait(STOP_GRACE if self._has_spoken and not self._has_exited else 0, self._terminate)
+
+    def on_output(self, data: bytes) -> None:
+        if self._ending:
+            return
+        if not self._has_spoken:
+            self._noise.add(data)
+        try:
+            for line in self._lines.feed(data):
+                # Parsing a flood of other output would hold up every other server.
+                for message in from_server(line.decode(errors="replace")) if b"{" in line else ():
+                    self._has_spoken = True
+                    self._emit(FromServer(self._key, message))
+        except TooLargeError:
+            self._fail(f"it sent a message {OVER_THE_LIMIT}")
+
+    def on_stderr(self, data: bytes) -> None:
+        self._stderr.add(data)
+
+    def on_closed(self, pipe: Literal["input", "output"]) -> None:
+        if not self._ending and self._timer is None:
+            self._wait(EXIT_PATIENCE, self._fail, f"it closed its {pipe}")
+
+    def on_exit(self, status: int) -> None:
+        self._has_exited = True
+        if not self._ending:
+            self.on_output(b"\n")  # Its last reply may lack the line break.
+            self._fail(
+                f"it exited with status {status}"
+                if status >= 0
+                else f"it was ended by signal {-status}"
+            )
+        elif not self._is_signalled:
+            self._wait(0, self._terminate)
+
+    def _fail(self, cause: str) -> None:
+        if not self._ending:
+            self._emit(Failed(self._key, cause))
+
+    def _wait(self, seconds: float, then: Callable[..., object], *arguments: object) -> None:
+        if self._timer is not None:
+            self._timer.cancel()
+        self._timer = self._host.call_later(seconds, then, *arguments)
+
+    def _terminate(self, polls: int = 0) -> None:
+        """Send SIGTERM, and later SIGKILL, until no process is left."""
+        child, polls_per_step = self._child, round(STOP_GRACE / STOP_POLL)
+        self._is_signalled = True
+        if child is not None and not child.is_gone():
+            if polls in (0, polls_per_step):
+                child.signal(kill=polls > 0)
+            if polls < 2 * polls_per_step:
+                self._wait(STOP_POLL, self._terminate, polls + 1)
+                return
+            logger.warning("a process of server %r has survived SIGKILL", self._key.name)
+        if child is not None:
+            child.release()
+        assert self._ending is not None
+        tail = self._stderr if self._has_spoken or self._stderr.kept else self._noise
+        self._emit(Exited(self._key, explain(self._config, *self._ending, tail)))
+
+
+def _why_not_started(error: OSError, command: str, folder: str) -> str:
+    if str(error.filename) == folder:
+        return f"cannot enter the folder {folder}: {error.strerror}"
+    if " " in command:  # It is most likely a whole command line, whose arguments may be secret.
+        return f'cannot run its command: {error.strerror} (arguments belong in "args")'
+    return f"cannot run {command}: {error.strerror}"

@@ -1,1 +1,0 @@
-"""The pool: servers shared between sessions, under the budget."""

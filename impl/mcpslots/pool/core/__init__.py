@@ -1,1 +1,0 @@
-"""Every decision of the pool, in synchronous code without I/O."""

@@ -1,1 +1,0 @@
-"""The relay: many clients share one connection to a server."""

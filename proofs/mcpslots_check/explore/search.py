@@ -1,0 +1,116 @@
+"""Breadth-first search of every state, so that a counterexample is a shortest one."""
+
+import gc
+from collections import defaultdict, deque
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from graphlib import CycleError, TopologicalSorter
+from typing import TypeVar
+
+from mcpslots_check.explore.copying import CannotCopyError, copy, freeze
+from mcpslots_check.explore.world import Move, Violation, World
+
+W = TypeVar("W", bound=World)
+
+MAX_STATES = 2_000_000
+
+
+@dataclass(frozen=True)
+class Result:
+    states: int
+    steps: int
+    moves: tuple[Move, ...] = ()  # of a counterexample
+    violation: Violation | None = None
+    unfinished: str = ""  # why the search proves nothing, though it found no fault
+
+
+class Renaming(dict[Hashable, Hashable]):
+    """Swaps names in a frozen state. It remembers each part, since states have most in common."""
+
+    def __missing__(self, value: Hashable) -> Hashable:
+        renamed = value
+        if type(value) is frozenset:
+            renamed = frozenset(map(self.__getitem__, value))
+        elif isinstance(value, tuple):
+            renamed = tuple(map(self.__getitem__, value))
+        self[value] = renamed
+        return renamed
+
+
+@contextmanager
+def _no_collections() -> Iterator[None]:
+    """A search makes no cycles, and the collector would walk all its states again and again."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_no_collections()
+def explore(
+    start: W,
+    *,
+    swaps: Sequence[Mapping[Hashable, Hashable]] = (),
+    with_labels: bool = False,
+    max_states: int = MAX_STATES,
+    observe: Callable[[Move, W], object] | None = None,
+) -> Result:
+    """States that differ only by one of the `swaps` count as one. `observe` sees each step."""
+    try:
+        numbers = {freeze(start, with_labels): 0}
+    except CannotCopyError as error:
+        return Result(0, 0, unfinished=str(error))
+    renamings = [Renaming(swap) for swap in swaps]
+    parents = [(0, Move("start"))]
+    queue = deque([(0, start, tuple(start.check()))])
+    # For each property that is owed something: where the states that owe it can go by themselves.
+    owing: dict[str, dict[int, list[int]]] = defaultdict(dict)
+    steps = 0
+
+    def path_to(number: int) -> tuple[Move, ...]:
+        moves = []
+        while number:
+            number, move = parents[number]
+            moves.append(move)
+        return tuple(reversed(moves))
+
+    while queue:
+        if len(parents) > max_states:
+            return Result(len(parents), steps, unfinished=f"it stopped at {max_states:,} states")
+        number, world, owed = queue.popleft()
+        happenings = list(world.happenings())
+        reached = []
+        for move in [*happenings, *world.requests()]:
+            steps += 1
+            after = copy(world)
+            try:
+                after.step(move)
+                frozen = freeze(after, with_labels)
+                reached.append(numbers.setdefault(frozen, len(parents)))
+                if reached[-1] == len(parents):
+                    queue.append((len(parents), after, tuple(after.check())))
+                    # Most lookups find a known state, so the renaming is done here, once for all.
+                    for renaming in renamings:
+                        numbers[renaming[frozen]] = len(parents)
+                    parents.append((number, move))
+            except Violation as violation:
+                return Result(len(parents), steps, (*path_to(number), move), violation)
+            if observe:
+                observe(move, after)
+        for id in owed:
+            pairs = zip(happenings, reached, strict=False)
+            owing[id][number] = [to for move, to in pairs if not world.is_progress(id, move)]
+
+    for id, graph in owing.items():
+        try:
+            TopologicalSorter(graph).prepare()
+        except CycleError as cycle:
+            endless = Violation(
+                [id], "From here, processes and timers can go on like this for ever."
+            )
+            return Result(len(parents), steps, path_to(min(cycle.args[1])), endless)
+    return Result(len(parents), steps)

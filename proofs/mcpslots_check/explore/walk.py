@@ -1,0 +1,87 @@
+"""Seeded random histories of any world, at sizes that cannot be exhausted."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
+
+from mcpslots_check.explore.jobs import Bounds, witnessed
+from mcpslots_check.explore.world import Move, Violation, tell
+from mcpslots_check.verify.job import Outcome
+from mcpslots_check.verify.seeded import run_seeded
+
+# What a step shows, given the move and the world after it.
+Witness = Callable[[Move, Any], Iterable[str]]
+
+_picks = st.binary(min_size=1, max_size=8)
+_MOST_HAPPENINGS = 100
+
+
+@dataclass
+class _Tally:
+    examples: int = 0
+    steps: int = 0
+    seen: set[str] = field(default_factory=set)
+
+
+class _Failure(Exception):
+    def __init__(self, bounds: Bounds, moves: list[Move], violation: Violation) -> None:
+        self.bounds, self.moves, self.violation = bounds, moves, violation
+
+
+def walk(
+    sizes: st.SearchStrategy[Bounds],
+    examples: int,
+    steps: int,
+    witness: Witness,
+    wanted: Sequence[str],
+) -> Outcome:
+    tally = _Tally()
+
+    class Machine(RuleBasedStateMachine):
+        @initialize(bounds=sizes)
+        def construct(self, bounds: Bounds) -> None:
+            self.bounds, self.world = bounds, bounds.world()
+            self.history: list[Move] = []
+            tally.examples += 1
+
+        @rule(picks=_picks)
+        def clients_act(self, picks: bytes) -> None:
+            for pick in picks[:4]:
+                self.choose(self.world.requests(), pick)
+
+        @rule(picks=_picks)
+        def things_happen(self, picks: bytes) -> None:
+            for pick in picks:
+                self.choose(self.world.happenings(), pick)
+
+        @rule(pick=st.integers(0, 255))
+        def things_take_their_course(self, pick: int) -> None:
+            for _ in range(_MOST_HAPPENINGS if pick < 128 else 12):
+                if not self.choose(self.world.happenings(), pick * (pick >= 128)):
+                    return
+
+        def choose(self, moves: Iterable[Move], pick: int) -> bool:
+            options = list(moves)
+            if options:
+                self.make(options[pick % len(options)])
+            return bool(options)
+
+        def make(self, move: Move) -> None:
+            self.history.append(move)
+            tally.steps += 1
+            try:
+                self.world.step(move)
+                tuple(self.world.check())
+            except Violation as violation:
+                raise _Failure(self.bounds, self.history, violation) from None
+            tally.seen.update(witness(move, self.world))
+
+    try:
+        run_seeded(Machine, examples, steps)
+    except _Failure as failure:
+        story = tell(failure.bounds.world(), failure.moves, failure.violation)
+        return Outcome("refuted", "", f"Broken: {', '.join(failure.violation.broken)}\n{story}")
+    return witnessed(wanted, tally.seen, f"{tally.examples:,} examples, {tally.steps:,} steps")

@@ -1,0 +1,102 @@
+"""The hub's rows of `mcpslots-check verify`."""
+
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+from hypothesis import strategies as st
+
+from mcpslots.core import effects as fx
+from mcpslots.core.scheduler.effects import Limits
+from mcpslots.core.state import Settings
+from mcpslots_check.explore.jobs import search, witnessed
+from mcpslots_check.explore.walk import walk
+from mcpslots_check.explore.world import Move
+from mcpslots_check.isolation import scenarios
+from mcpslots_check.isolation.client import Profile
+from mcpslots_check.isolation.server import Traits
+from mcpslots_check.isolation.world import PROPERTIES, Actor, HubWorld, Scenario
+from mcpslots_check.verify.job import Job, Outcome, Property
+
+REACHED = Property(
+    "isolation/witnesses",
+    "The search reaches sharing, a move, a second run, a question, a lost state and the catalog.",
+)
+RANDOM = Property(
+    "isolation/random", "The hub follows the model in long histories of up to five clients."
+)
+WITNESSES = (
+    "a shared process",
+    "a process for each of two writers",
+    "a read that runs again",
+    "a question",
+    "a loss of state",
+    "an answer with no process",
+)
+
+_steps = st.sampled_from(
+    [*["read", "write"] * 3, "ask", "start task", "subscribe", "list", "level", "cancel", "rest"]
+)
+_actors = st.builds(
+    Actor,
+    script=st.builds(
+        lambda steps, last: ", ".join([*steps, last]),
+        st.lists(_steps, min_size=2, max_size=8),
+        st.sampled_from(["leave", "read", "get a1", "get b1"]),
+    ),
+    profile=st.sampled_from(
+        [Profile(), Profile(), scenarios.NEW, scenarios.OTHER, scenarios.LEFT, scenarios.RIGHT]
+    ),
+    server=st.sampled_from("xxxyz"),
+)
+_extras = st.sampled_from(
+    ["crash", "restart", "log", "progress", "update", "discover", "idle", "call"]
+)
+_scenarios = st.builds(
+    Scenario,
+    name=st.just("a random one"),
+    actors=st.lists(_actors, min_size=2, max_size=5).map(tuple),
+    extras=st.lists(_extras, max_size=8).map(" ".join),
+    traits=st.builds(Traits, st.just("both"), st.booleans()),
+    limits=st.sampled_from([Limits(), Limits(), Limits(2, "enforce"), Limits(1, "warn")]),
+    settings=st.sampled_from([Settings(), Settings(), Settings(drain=0), Settings(pooling=False)]),
+    is_slow=st.booleans(),
+)
+
+
+def jobs(deep: bool) -> list[Job]:
+    return [
+        Job("search", (*PROPERTIES, REACHED), partial(_search, scenarios.DEFAULT)),
+        *(
+            Job("search", PROPERTIES, partial(search, it.name, [it], PROPERTIES), 7200)
+            for it in scenarios.DEEP
+            if deep
+        ),
+        Job("Hypothesis", (RANDOM,), run_random),
+    ]
+
+
+def run_random(examples: int = 150) -> dict[str, Outcome]:
+    return {RANDOM.id: walk(_scenarios, examples, 30, _shown_by, WITNESSES)}
+
+
+def _search(searched: Sequence[Scenario]) -> dict[str, Outcome]:
+    seen: set[str] = set()
+    title = f"{len(searched)} scenarios"
+    outcomes = search(
+        title, searched, PROPERTIES, observe=lambda *step: seen.update(_shown_by(*step))
+    )
+    return {**outcomes, REACHED.id: witnessed(WITNESSES, seen)}
+
+
+def _shown_by(move: Move, world: HubWorld) -> Iterator[str]:
+    servers = [process.server for process in world.processes.values()]
+    records = [client.record for client in world.clients.values()]
+    seen = (
+        any(len({mark[0] for mark in server.marks}) > 1 for server in servers),
+        sum(bool(server.state.notes) for server in servers) > 1,
+        any(call.runs > 1 for record in records for call in record.calls.values()),
+        move.kind == "answer",
+        any(record.is_owed_warning for record in records),
+        move.kind == "greet" and not servers and any(type(it) is fx.Reply for it in world.told),
+    )
+    yield from (witness for witness, is_seen in zip(WITNESSES, seen, strict=True) if is_seen)

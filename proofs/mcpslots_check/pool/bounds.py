@@ -1,0 +1,115 @@
+"""The sizes at which the scheduler is explored."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import permutations, product
+from string import ascii_lowercase
+
+from mcpslots.core.scheduler.effects import WORKSPACE, Key, Limits
+from mcpslots_spec.vocabulary import Mode
+
+
+@dataclass(frozen=True)
+class Size:
+    """The scheduler knows no session, so one search stands for any number of them."""
+
+    shape: tuple[int, ...]  # how many processes each name can have
+    cap: int | None
+    mode: Mode = "enforce"
+    # Each further try or step of back-off multiplies the states of every entry.
+    reconnect: tuple[float, ...] = (1,)
+    retry: tuple[float, ...] = (1,)
+    drain: float = 30
+    asks: str = "acquire discover restart"  # the kinds of request; also "call" and "replace"
+    stale: bool = False  # also inputs that come late, twice or unasked
+    labels: bool = False  # States are told apart by their labels, and none are swapped.
+    scopes: int = 1
+    configs_at_once: int | None = None  # how many different ones sessions may have discovered
+    # With any of these, the processes are local ones, which count against them.
+    processes: int | None = None
+    starts: int | None = None
+    memory: int | None = None  # The first name's processes take 2 of it, and the others' 1.
+
+    @cached_property
+    def limits(self) -> Limits:
+        processes, starts = self.processes or 99, self.starts or 99
+        return Limits(
+            self.cap,
+            self.mode,
+            processes,
+            self.memory,
+            starts,
+            reconnect=self.reconnect,
+            retry=self.retry,
+        )
+
+    @cached_property
+    def scope_list(self) -> tuple[str, ...]:
+        return (WORKSPACE, "s2", "s3")[: self.scopes]
+
+    @cached_property
+    def groups(self) -> tuple[tuple[Key, ...], ...]:
+        """The keys of each name, scope by scope."""
+        is_local = bool(self.processes or self.starts or self.memory)
+        return tuple(
+            tuple(
+                Key(name, place + 1, "stdio" if is_local else "http", scope)
+                for place in range(count)
+            )
+            for scope in self.scope_list
+            for name, count in zip(ascii_lowercase, self.shape, strict=False)
+        )
+
+    @cached_property
+    def keys(self) -> tuple[Key, ...]:
+        return tuple(key for group in self.groups for key in group)
+
+    @cached_property
+    def configs(self) -> tuple[tuple[Key, ...], ...]:
+        """What a session can discover: every name, each as any one of its processes."""
+        return tuple(
+            config
+            for scope in self.scope_list
+            for config in product(*(group for group in self.groups if group[0].scope == scope))
+        )
+
+    def size_of(self, key: Key) -> int:
+        return 0 if self.memory is None else 2 if key.name == "a" else 1
+
+    def swaps(self) -> list[dict[Hashable, Hashable]]:
+        """One name's processes are alike. So are names, unless a config or a size orders them."""
+        groups, found = self.groups, []
+        is_ordered = (
+            self.memory or self.scopes > 1 or (self.mode == "enforce" and "discover" in self.asks)
+        )
+        for order in [groups] if is_ordered else permutations(groups):
+            if list(map(len, order)) == list(map(len, groups)):
+                for images in product(*map(permutations, order)):
+                    pairs = list(
+                        zip(self.keys, (key for group in images for key in group), strict=True)
+                    )
+                    found.append(
+                        dict[Hashable, Hashable]([*pairs, *((a.name, b.name) for a, b in pairs)])
+                    )
+        return [] if self.labels else found[1:]
+
+    def __str__(self) -> str:
+        notes = {
+            f"cap {self.cap}" if self.cap else "no cap": True,
+            self.mode: self.mode != "enforce",
+            f"{self.scopes} scopes": self.scopes > 1,
+            f"processes {self.processes}": self.processes,
+            f"starts {self.starts}": self.starts,
+            f"memory {self.memory}": self.memory,
+            f"{self.configs_at_once} config at once": self.configs_at_once,
+            "no reconnect": not self.reconnect,
+            f"{len(self.reconnect)} reconnects": len(self.reconnect) > 1,
+            "no drain": not self.drain,
+            "labels": self.labels,
+            "stale inputs": self.stale,
+            f"({self.asks})": self.asks != Size.asks,
+        }
+        return ", ".join(
+            ["+".join(map(str, self.shape)), *(note for note, on in notes.items() if on)]
+        )

@@ -1,0 +1,165 @@
+"""Each property of the hub is refuted by a seeded fault."""
+
+import pytest
+
+from mcpslots.core import calls, from_server, instances, lists, placement, processes, tasks
+from mcpslots.protocol import eras
+from mcpslots_check.explore.jobs import search
+from mcpslots_check.isolation import jobs
+from mcpslots_check.isolation.scenarios import DEFAULT
+from mcpslots_check.isolation.world import PROPERTIES
+from tests.support.faulty_cores import Fault
+
+pytestmark = pytest.mark.checkers
+
+SCENARIOS = {scenario.name: scenario for scenario in DEFAULT}
+EQUAL, LEAKS = "isolation/replies-equal-the-models", "isolation/nothing-reaches-another"
+ONE_REPLY, SILENT = "isolation/one-reply-each", "isolation/no-silent-loss"
+WITHHELD = "isolation/nothing-is-withheld"
+
+FAULTS = {
+    "a late log goes to the only client with a call": Fault(
+        LEAKS,
+        from_server._addressee,
+        {"if not is_for_all and not has_served_one": "if False"},
+        "readers with equal ids",
+    ),
+    "a task on disk is anybody's": Fault(
+        LEAKS, tasks.masked, {"if not is_anothers(state, client, task)": "if True"}, "tasks"
+    ),
+    "a write goes to the shared process": Fault(
+        "capacity/writes-stay-off-shared",
+        placement.place,
+        {" and not leaves_state": ""},
+        "a writer beside a reader",
+    ),
+    "a writer takes over a process that has served another": Fault(
+        "capacity/writes-stay-off-shared",
+        placement.place,
+        {"if has_served_others": "if False"},
+        "a writer beside a reader",
+    ),
+    "a call is placed by the stored annotations": Fault(
+        "capacity/writes-stay-off-shared",
+        lists.take_page,
+        {
+            "process.tools.clear()": "stale = state.known(instance.definition).answers"
+            ".get(instance.topic(TOOLS))",
+            "for _, page in pages": "for page in [Message(stale[0][0][1]) if stale else reply]",
+        },
+        "a stale catalog",
+    ),
+    "clients share whatever their capabilities": Fault(
+        EQUAL,
+        eras.greeting_of,
+        {', message.params.get("capabilities")]': "]"},
+        "other capabilities",
+    ),
+    "clients share whatever their roots": Fault(
+        EQUAL,
+        instances._suits,
+        {"(client.roots is None or client.roots == instance.roots)": "True"},
+        "other roots",
+    ),
+    "a question on a shared process is refused, and its call goes on": Fault(
+        EQUAL, from_server._claim, {"if len(process.served) > 1": "if False"}, "questions"
+    ),
+    "one client's crash fails another's call": Fault(
+        EQUAL, processes.end, {"len(process.served) > 1": "False"}, "a crash under readers"
+    ),
+    "progress tokens are not rewritten": Fault(
+        WITHHELD,
+        calls.send,
+        {'if "progressToken" in message.meta': "if False"},
+        "readers with equal ids",
+    ),
+    "an update goes to all who have a call": Fault(
+        LEAKS,
+        from_server._take_notification,
+        {"if any(": "if True or any("},
+        "a subscriber and a crash",
+    ),
+    "subscriptions stay behind on a move": Fault(
+        WITHHELD,
+        instances.renew_subscriptions,
+        {'calls.tell_server(state, instance, SUBSCRIBE, {"uri": uri})': "pass"},
+        "subscriptions",
+    ),
+    "no log reaches any client": Fault(
+        WITHHELD, from_server._hears, {"return True": "return False"}, "a writer beside a reader"
+    ),
+    "a crash leaves calls open": Fault(
+        ONE_REPLY,
+        calls.fail,
+        {"failure(call.message.id_text, code, text)": "None"},
+        "crashes",
+    ),
+    "a call that has timed out is answered again": Fault(
+        ONE_REPLY,
+        calls.finish,
+        {
+            "effects.append(Reply(": "effects.extend([Reply(",
+            "ticket))": "ticket)] * (2 if reason else 1))",
+        },
+        "time-outs",
+    ),
+    "calls in flight run again after any crash": Fault(
+        "isolation/no-write-runs-twice",
+        processes.end,
+        {"if is_unclear or (": "if halt or (", "if not has_told": "if False"},
+        "crashes",
+    ),
+    "a loss is not remembered": Fault(
+        SILENT, processes._report_loss, {"instance.lost = cause": "pass"}, "crashes"
+    ),
+    "a process with state may sleep": Fault(
+        "capacity/state-is-never-evicted",
+        instances.settle,
+        {"process.has_state and": "False and"},
+        "sleep",
+    ),
+    "every client gets a process of its own": Fault(
+        "isolation/readers-share",
+        instances.must_be_private,
+        {'definition.sharing == "none"': "True"},
+        "readers with equal ids",
+    ),
+    "each process has a slot in a budget of its own": Fault(
+        "capacity/limits-hold",
+        instances.create,
+        {"state.scope_of(session, definition)": "session"},
+        "one slot",
+    ),
+    "an instance is never forgotten": Fault(
+        "pool/nothing-left-behind",
+        instances.settle,
+        {"del state.instances[key]": "pass"},
+        "two writers",
+    ),
+    "a cancellation is written to a process that has ended": Fault(
+        "pool/effects-can-be-carried-out",
+        calls.withdraw,
+        {"instance.process is None or ": ""},
+        "crashes",
+    ),
+}
+
+
+def test_every_property_has_a_fault():
+    assert {fault.breaks for fault in FAULTS.values()} == {it.id for it in PROPERTIES}
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_fault_refutes_its_property(name, monkeypatch):
+    fault = FAULTS[name]
+    fault.put_in(monkeypatch)
+    outcomes = search("", [SCENARIOS[fault.where]], PROPERTIES)
+    assert outcomes[fault.breaks].verdict == "refuted", [
+        it.detail for it in outcomes.values() if it.verdict == "refuted"
+    ]
+
+
+def test_random_histories_find_a_fault_too(monkeypatch):
+    FAULTS["a loss is not remembered"].put_in(monkeypatch)
+    outcome = jobs.run_random()["isolation/random"]
+    assert outcome.verdict == "refuted" and SILENT in outcome.detail
