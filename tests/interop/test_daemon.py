@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from mcpslots.front.upstream.events import Encoded, EventLog
+from mcpslots.front.upstream.events import Encoded, EventLog, Ring
 from tests.support.daemon import KILL_SWITCH, Sandbox, cap, entries, serve
 from tests.support.loopback import loopback_only
 from tests.support.paths import MCPSLOTS
@@ -58,10 +58,10 @@ def test_upstreams_sdk_drives_our_daemon(tmp_path, pooling):
 
 
 def test_upstreams_sdk_understands_that_it_was_dropped():
-    log = EventLog(kept=1)
+    log = EventLog(Ring(kept=1))
     subscriber = log.subscribe(None, lambda: None, lambda: None)
     for _ in range(2):
-        log.append(Encoded.of("tick", {}))
+        log.ring.append(Encoded.of("tick", {}))
     script = """
         import * as sdk from "@qwen-code/sdk";
         let view = sdk.createDaemonSessionViewState();

@@ -1,5 +1,6 @@
 """A snapshot for the terminal. What comes from a config or a server is never taken as markup."""
 
+import time
 from collections.abc import Iterator
 from typing import Final
 
@@ -17,11 +18,11 @@ _COLOURS: Final = {"error": "red", "warning": "yellow", "ok": "green", "disabled
 
 
 def render(url: str, snapshot: WorkspaceSnapshot) -> RenderableType:
-    counts = (
-        f"sessions {snapshot.get('sessionCount', '?')}, "
-        f"servers connected {snapshot['clientCount']}, "
-        f"processes {snapshot.get('subprocessCount', '?')}"
-    )
+    sessions, processes = snapshot.get("sessionCount", "?"), snapshot.get("subprocessCount", "?")
+    counts = f"sessions {sessions}, processes {processes}"
+    if "memoryLimitBytes" in snapshot:
+        used, limit = snapshot.get("memoryBytes", 0), snapshot["memoryLimitBytes"]
+        counts += f", memory {_mebibytes(used)} of {_mebibytes(limit)}"
     parts: list[RenderableType] = [
         Text.assemble((printable(snapshot["workspaceCwd"]), "bold"), f" at {url}"),
         Text(counts),
@@ -85,40 +86,45 @@ def _servers(servers: list[ServerCell]) -> RenderableType:
     if not servers:
         return Text("The config has no servers.")
     table = Table(box=None, pad_edge=False)
-    for heading in ("server", "state", "transport", "sessions", "processes"):
+    for heading in ("server", "state", "processes", "memory", "clients", "calls", "last use"):
         table.add_column(heading, overflow="fold")
     for server in servers:
-        entries = server.get("entrySummary", [])
-        pids = [str(entry["pid"]) for entry in entries if "pid" in entry]
-        listed = f" (pid {', '.join(pids)})" if 0 < len(pids) <= 3 else ""
-        state = _state(server)
+        pids = [str(entry["pid"]) for entry in server.get("entrySummary", []) if "pid" in entry]
+        state = server.get("state", server["mcpStatus"])
         table.add_row(
             Text(printable(server["name"])),
-            Text(state, "dim" if state == "stopped" else _COLOURS[server["status"]]),
-            Text(server["transport"]),
-            Text(str(sum(entry["refs"] for entry in entries))),
-            Text(f"{len(pids)}{listed}"),
+            Text(state, "dim" if state == "asleep" else _COLOURS[server["status"]]),
+            Text(f"1 (pid {pids[0]})" if len(pids) == 1 else str(len(pids))),
+            Text(_mebibytes(server.get("memoryBytes", 0)) if pids else "-"),
+            Text(str(server.get("clients", 0))),
+            Text(str(server.get("calls", 0))),
+            Text(_ago(server["lastUsed"]) if "lastUsed" in server else "never"),
         )
     return table
 
 
-def _state(server: ServerCell) -> str:
-    if server["disabled"]:
-        return "off"
-    if server.get("disabledReason") == "budget":
-        return "refused"
-    if server["mcpStatus"] == "disconnected":
-        return "failed" if "error" in server else "stopped"
-    if server["mcpStatus"] == "connected":
-        in_use = any(entry["refs"] for entry in server.get("entrySummary", []))
-        return "connected" if in_use else "idle"
-    return "connecting"
+def _mebibytes(size: int) -> str:
+    return f"{round(size / 2**20):,} MiB"
+
+
+def _ago(moment: float) -> str:
+    seconds = max(time.time() - moment, 0)
+    for unit, length in (("d", 86400), ("h", 3600), ("min", 60)):
+        if seconds >= length:
+            return f"{seconds // length:.0f} {unit} ago"
+    return f"{seconds:.0f} s ago"
 
 
 def _advice(snapshot: WorkspaceSnapshot) -> Iterator[Text]:
     servers = snapshot["servers"]
-    if refused := [printable(server["name"]) for server in servers if _state(server) == "refused"]:
-        yield Text.assemble(("Refused: ", "bold red"), ", ".join(refused))
+    for server in servers:
+        if "cause" in server:
+            yield Text.assemble((f"{printable(server['name'])}: ", "bold yellow"), server["cause"])
+        if holders := server.get("statefulClients"):
+            whose = "a client" if holders == 1 else f"{holders} clients"
+            yield Text(
+                f"{printable(server['name'])}: It stays up, since it holds state for {whose}."
+            )
     for hint in dict.fromkeys(cell["hint"] for cell in snapshot["budgets"] if "hint" in cell):
         yield Text(printable(hint))
     failed = [server for server in servers if "error" in server]

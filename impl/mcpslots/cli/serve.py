@@ -11,7 +11,7 @@ import click
 
 from mcpslots.cli.options import budget_options, config_options, servers_from, settings_from
 from mcpslots.config.redaction import printable
-from mcpslots.config.settings import KILL_SWITCH_VARIABLE
+from mcpslots.config.settings import KILL_SWITCH_VARIABLE, SettingError, parse_size
 from mcpslots.core.scheduler.effects import Limits
 from mcpslots.daemon import locate
 
@@ -82,6 +82,20 @@ def _bare_names(
     help="How long a server runs on after its last session.",
 )
 @click.option(
+    "--idle-timeout",
+    type=click.FloatRange(0),
+    default=300,
+    show_default=True,
+    callback=_finite,
+    metavar="SECONDS",
+    help="How long a server runs on after its last call, while its clients stay connected.",
+)
+@click.option(
+    "--max-memory",
+    metavar="SIZE",
+    help="For all servers together, such as 250M or 4G.  [default: half of the memory]",
+)
+@click.option(
     "--max-processes",
     type=click.IntRange(1),
     default=Limits().processes,
@@ -114,7 +128,9 @@ def serve(
     token: str | None,
     no_auth: bool,
     drain_delay: float,
+    idle_timeout: float,
     max_processes: int,
+    max_memory: str | None,
     **options: Any,
 ) -> None:
     """Serve one workspace's pool of MCP servers over HTTP."""
@@ -140,6 +156,11 @@ def serve(
         click.echo("\n".join(map(printable, lines)))
 
     try:
+        from mcpslots.host.real.memory import total_memory
+
+        memory = (
+            total_memory() // 2 if max_memory is None else parse_size(max_memory, "--max-memory")
+        )
         token, token_source = _choose_token(token, no_auth, workspace)
         # Imported late: the HTTP stack is of no use to `--help` or to an error message.
         from mcpslots.core.state import Settings
@@ -147,13 +168,13 @@ def serve(
 
         Daemon(
             servers=servers,
-            limits=Limits(settings.client_budget, settings.mode, max_processes),
-            settings=Settings(settings.pooling, drain_delay),
+            limits=Limits(settings.client_budget, settings.mode, max_processes, memory),
+            settings=Settings(settings.pooling, drain_delay, idle_timeout),
             workspace=workspace,
             token=token,
             **options,
         ).run(greet)
-    except (locate.LocateError, OSError) as error:
+    except (locate.LocateError, SettingError, OSError) as error:
         path = getattr(error, "filename", None)
         text = f"cannot write {path}: {error.args[-1]}" if path else str(error)
         raise click.ClickException(printable(text)) from None

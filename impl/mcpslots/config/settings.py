@@ -54,6 +54,15 @@ def read_settings(
     return BudgetSettings(cap, mode, not _kill_switch(environ), notice)
 
 
+def parse_size(text: str, source: str) -> int:
+    """Bytes, from a text such as 250M, 4G or 1.5 GiB. The units are powers of 1,024."""
+    match = re.fullmatch(r"(\d{1,12}(?:\.\d+)?) ?([KMGT])(?:I?B)?", text.strip().upper(), re.ASCII)
+    size = int(float(match[1]) * 1024 ** " KMGT".index(match[2])) if match else 0
+    if not size:
+        raise SettingError(f"{source} must be a size with a unit, such as 250M or 4G, not {text!r}")
+    return size
+
+
 def _parse_budget(text: str, source: str) -> int:
     if not re.fullmatch(r"0*[1-9][0-9]*", text):
         raise SettingError(f"{source} must be a positive integer, not {text!r}")

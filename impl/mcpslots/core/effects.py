@@ -71,6 +71,11 @@ class Log:
 
 
 @dataclass(slots=True)
+class Measure:
+    """A process has finished its start. Answer with `Measured`."""
+
+
+@dataclass(slots=True)
 class Store:
     """What the catalog knows about this definition has changed."""
 
@@ -112,6 +117,7 @@ Effect: TypeAlias = (
     | Write
     | Halt
     | Log
+    | Measure
     | Store
     | Restarted
     | ScopedEvent

@@ -135,6 +135,7 @@ class Fired:
 @dataclass(slots=True)
 class Measured:
     sizes: Mapping[Key, int]  # bytes
+    is_latest: bool = True  # No start has ended since the measuring began.
 
 
 @dataclass(slots=True)

@@ -191,7 +191,7 @@ def _take_notification(
         if method != LOG or _hears(client, message):
             calls.tell(state, client, message.text)
     elif method == LOG:
-        state.effects.append(Log(instance.key, message.text))
+        state.effects.append(Log(instance.key, jsontext.find(message.text, ["params"]) or ""))
 
 
 def _addressee(

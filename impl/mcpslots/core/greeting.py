@@ -6,7 +6,7 @@ from typing import Final
 from mcpslots.core import calls, instances, lists, processes, roots
 from mcpslots.core.catalog import REFUSAL_LIFE, Stored, Topic, life_of
 from mcpslots.core.definition import is_misleading
-from mcpslots.core.effects import Halt, Launch, Store, Tell, Write
+from mcpslots.core.effects import Halt, Launch, Measure, Store, Tell, Write
 from mcpslots.core.scheduler.effects import CancelTimer, SetTimer, Timer
 from mcpslots.core.state import Call, Client, Errand, Instance, Process, State
 from mcpslots.protocol import eras
@@ -122,6 +122,8 @@ def _take_hello(state: State, instance: Instance, sent: Message, hello: Message)
     state.effects += CancelTimer(Timer("greeting", key)), CancelTimer(Timer("probe", key))
     state.scheduler.started(key)
     state.failures.pop(key.name, None)
+    if key.transport == "stdio" and state.scheduler.table.limits.memory is not None:
+        state.effects.append(Measure())
     _remember(state, instance, sent, hello)
     clients = [state.clients[id] for id in instance.clients]
     for client in clients if instance.greeting.era != "house" else ():

@@ -190,18 +190,20 @@ def _shutdown(state: State, event: events.Shutdown) -> None:
 
 
 def _measured(state: State, event: events.Measured) -> None:
-    state.scheduler.measured(event.sizes)
     for key, size in event.sizes.items():
         instance = _running(state, key)
-        # What one client has made a process hold says nothing about the next start.
-        if instance and instance.process and instance.hello and not instance.process.is_measured:
-            instance.process.is_measured = True
+        process = instance.process if instance else None
+        is_whole = process is not None and process.hello is not None and event.is_latest
+        state.scheduler.measured(key, size, is_whole=is_whole)
+        # What calls have made a process hold says nothing about its next start.
+        if instance and process and is_whole and not process.is_measured:
+            process.is_measured = True
             state.known(instance.definition).size = size
             state.effects.append(Store(instance.definition))
 
 
 def _loaded(state: State, event: events.Loaded) -> None:
-    state.catalog.setdefault(event.fingerprint, event.known)
+    state.remember(event.fingerprint, event.known)
 
 
 def _fired(state: State, event: events.Fired) -> None:

@@ -147,16 +147,10 @@ def renew_subscriptions(state: State, instance: Instance, clients: list[Client])
 def settle(state: State, instance: Instance) -> None:
     """Tell the scheduler whether the instance is needed, and forget it if it is unused."""
     key, process, scheduler = instance.key, instance.process, state.scheduler
-    is_held = bool(instance.holders) or (
-        process is not None
-        and (
-            (process.has_state and processes.is_state_wanted(instance))
-            # A start that is not followed through to its lists would have to be made again.
-            or (
-                bool(instance.clients)
-                and (process.is_settling or False in process.surveyed.values())
-            )
-        )
+    # A start that is not followed through to its lists would have to be made again.
+    is_listing = process is not None and (process.is_settling or False in process.surveyed.values())
+    is_held = bool(instance.holders or (is_listing and instance.clients)) or processes.holds_state(
+        instance
     )
     is_discovered = bool(instance.discoverers)
     wish = is_held, is_discovered, 0 if is_held or is_discovered else _linger(state, instance)

@@ -59,8 +59,14 @@ def end(
     return suspects
 
 
-def is_state_wanted(instance: Instance) -> bool:
-    """Whether some client counts on what the process remembers."""
+def holds_state(instance: Instance) -> bool:
+    """Whether the process remembers something that a client counts on."""
+    return (
+        instance.process is not None and instance.process.has_state and _is_state_wanted(instance)
+    )
+
+
+def _is_state_wanted(instance: Instance) -> bool:
     if instance.definition.config.evictable:
         return False
     return bool(instance.clients) or (instance.owner is not None and not instance.is_leased)
@@ -72,7 +78,7 @@ def replace(state: State, instance: Instance, cause: str) -> None:
 
 
 def _report_loss(state: State, instance: Instance, cause: str) -> None:
-    if instance.owner is None or not is_state_wanted(instance):
+    if instance.owner is None or not _is_state_wanted(instance):
         return
     if not instance.definition.is_remote:
         instance.lost = cause

@@ -214,11 +214,14 @@ class State:
         return cls(Scheduler(table), settings, {it.name: it for it in definitions})
 
     def known(self, definition: Definition) -> Known:
-        known = self.catalog.get(definition.fingerprint)
-        if known is None:
-            known = self.catalog[definition.fingerprint] = Known()
-            if len(self.catalog) > MAX_KNOWN:
-                del self.catalog[next(iter(self.catalog))]
+        return self.catalog.get(definition.fingerprint) or self.remember(
+            definition.fingerprint, Known()
+        )
+
+    def remember(self, fingerprint: str, known: Known) -> Known:
+        self.catalog[fingerprint] = known
+        if len(self.catalog) > MAX_KNOWN:
+            del self.catalog[next(iter(self.catalog))]
         return known
 
     def known_definitions(self) -> dict[str, Definition]:

@@ -1,16 +1,18 @@
 """What the hub tells its users about itself. None of it holds a secret."""
 
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Final, Literal, TypeAlias
 
 from mcpslots.core.definition import Definition
 from mcpslots.core.failure import Failure
+from mcpslots.core.processes import holds_state
 from mcpslots.core.scheduler.effects import WORKSPACE, Key
 from mcpslots.core.scheduler.entry import Entry, Scope
-from mcpslots.core.state import Instance, State
+from mcpslots.core.state import Instance, State, Usage
 from mcpslots_spec.vocabulary import MCP_BUDGET_WARN_FRACTION, Mode, Transport
 
 Connection: TypeAlias = Literal["connected", "connecting", "disconnected"]
+Activity: TypeAlias = Literal["off", "asleep", "starting", "running", "waiting", "failed"]
 Discovery: TypeAlias = Literal["not_started", "in_progress", "completed"]
 
 
@@ -31,6 +33,15 @@ class ServerSnapshot:
     refused: bool
     failure: Failure | None  # why it cannot start, or its latest failure since it last started
     entries: tuple[EntrySnapshot, ...]
+    state: Activity
+    cause: str | None  # why it waits, or why it was last refused
+    memory: int  # bytes; 0 where nothing is measured
+    clients: int  # sessions that are connected to it, or have discovered it
+    stateful_clients: int  # those for which a process holds state
+    waiting_calls: int
+    calls: int  # so far, without lists and other upkeep
+    last_used: float | None  # the time of day, in seconds
+    projects: tuple[str, ...]  # the folders of its clients
 
     @property
     def error(self) -> str | None:
@@ -46,6 +57,7 @@ class BudgetSnapshot:
     live_count: int
     reserved_slots: tuple[str, ...]
     refused: tuple[str, ...]
+    has_refused_discovery: bool = False  # a session of upstream's API waits for a slot
 
     @property
     def reserved_count(self) -> int:
@@ -69,6 +81,20 @@ class Snapshot:
     session_count: int
     servers: tuple[ServerSnapshot, ...]  # in config order
     budgets: tuple[BudgetSnapshot, ...]  # none in mode "off"
+    memory_limit: int | None = None
+
+    @property
+    def memory(self) -> int:
+        return sum(server.memory for server in self.servers)
+
+
+_WAITS_FOR: Final = {
+    "slot": "It waits for a slot. Every server that has one is in use.",
+    "memory": "It waits for memory. The servers in use leave too little.",
+    "processes": "It has as many processes as one server may have, and all are in use.",
+    "exit": "It waits for another server to exit.",
+    "turn": "It waits for other servers to finish starting.",
+}
 
 
 def snapshot(state: State, pids: dict[Key, int]) -> Snapshot:
@@ -96,6 +122,7 @@ def snapshot(state: State, pids: dict[Key, int]) -> Snapshot:
         session_count=sum(not session.is_resting for session in state.sessions.values()),
         servers=servers,
         budgets=() if table.limits.mode == "off" else tuple(filter(None, budgets)),
+        memory_limit=table.limits.memory,
     )
 
 
@@ -118,6 +145,20 @@ def _server(
     failure = state.failures.get(config.name)
     if config.enabled and definition.obstacle:
         failure = Failure(definition.obstacle)
+    clients = [state.clients[id] for it in instances for id in it.clients]
+    obstacle = next((entry.obstacle for _, entry in pairs if entry.obstacle), None)
+    cause = _WAITS_FOR[obstacle] if obstacle else None
+    if cause is None and is_refused and not entries:
+        cause = "It was refused a slot when it was last asked for."
+    activities: dict[Activity, object] = {
+        "off": not config.enabled,
+        "running": "connected" in connections,
+        "waiting": obstacle,
+        "starting": status == "connecting",
+        "failed": failure,
+        "asleep": True,
+    }
+    usage = state.usage.get(config.name) or Usage()
     return ServerSnapshot(
         name=config.name,
         transport=config.transport,
@@ -126,6 +167,17 @@ def _server(
         refused=is_refused and not entries,
         failure=failure,
         entries=entries,
+        state=next(activity for activity, applies in activities.items() if applies),
+        cause=cause,
+        memory=sum(entry.size for it, entry in pairs if it.key in pids),
+        clients=len({session for it in instances for session in _sessions(state, it)}),
+        stateful_clients=sum(
+            1 if it.owner else len(it.clients) for it in instances if holds_state(it)
+        ),
+        waiting_calls=sum(len(client.waiting) for client in clients),
+        calls=usage.calls,
+        last_used=usage.last_used,
+        projects=tuple(sorted({client.definition.workspace for client in clients})),
     )
 
 
@@ -153,4 +205,5 @@ def _budget(state: State, label: str, scope: Scope) -> BudgetSnapshot | None:
         live_count=scope.connected_count,
         reserved_slots=tuple(sorted(scope.budget.reserved_slots)),
         refused=scope.refused_names,
+        has_refused_discovery=any(scope.names[key.name][key].discovered for key in scope.queue),
     )

@@ -77,6 +77,10 @@ def token_file(workspace: Path) -> Path:
     return _folder(workspace) / "token"
 
 
+def catalog_path() -> Path:
+    return _root() / "catalog"
+
+
 def socket_path(workspace: Path) -> Path:
     return _folder(workspace) / "socket"
 

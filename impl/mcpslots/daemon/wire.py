@@ -67,6 +67,15 @@ class ServerCell(TypedDict):
     error: NotRequired[str]
     stderr: NotRequired[list[str]]  # only on request
     hint: NotRequired[str]
+    state: NotRequired[Literal["off", "asleep", "starting", "running", "waiting", "failed"]]
+    cause: NotRequired[str]
+    memoryBytes: NotRequired[int]
+    clients: NotRequired[int]
+    statefulClients: NotRequired[int]
+    waitingCalls: NotRequired[int]
+    calls: NotRequired[int]
+    lastUsed: NotRequired[float]  # seconds since 1970
+    projects: NotRequired[list[str]]
 
 
 class BudgetCell(TypedDict):
@@ -94,6 +103,8 @@ class WorkspaceSnapshot(TypedDict):
     budgetMode: Mode
     subprocessCount: NotRequired[int]
     sessionCount: NotRequired[int]
+    memoryBytes: NotRequired[int]
+    memoryLimitBytes: NotRequired[int]
     servers: list[ServerCell]
     budgets: list[BudgetCell]
 

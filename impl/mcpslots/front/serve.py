@@ -15,13 +15,14 @@ import uvloop
 from mcpslots.config.server import ServerConfig
 from mcpslots.core.scheduler.effects import Limits
 from mcpslots.core.state import Settings
-from mcpslots.daemon.locate import DaemonAddress, announce, claim, socket_path
+from mcpslots.daemon.locate import DaemonAddress, announce, catalog_path, claim, socket_path
 from mcpslots.front.door import Door
 from mcpslots.front.guard import Guard
 from mcpslots.front.http import Connection
 from mcpslots.front.listener import allow_many_connections, listen, local_host
 from mcpslots.front.notices import logger
 from mcpslots.front.service import Service
+from mcpslots.host.real.folder import PrivateFolder
 from mcpslots.host.real.machine import Machine, define
 
 _CONNECTION_GRACE: Final = 2.0
@@ -72,6 +73,7 @@ class Daemon:
             Guard(token=self.token, loopback_only=loopback_only, host_names=names),
             self.session_timeout,
             self.trace,
+            PrivateFolder(catalog_path()),
         )
         http = await loop.create_server(
             lambda: cast(Any, Connection(host, service)), sock=listener, backlog=_BACKLOG

@@ -14,7 +14,7 @@ from mcpslots.front.mcp import gateway
 from mcpslots.front.notices import Notices
 from mcpslots.front.upstream import routes
 from mcpslots.front.upstream.sessions import Sessions
-from mcpslots.host.interface import Host
+from mcpslots.host.interface import Folder, Host
 from mcpslots.host.runtime import Runtime
 from mcpslots.protocol.eras import LISTEN
 
@@ -34,8 +34,9 @@ class Service:
         guard: Guard,
         session_timeout: float,
         trace: Path | None = None,
+        catalog: Folder | None = None,
     ) -> None:
-        self.runtime = Runtime(host, definitions, limits, settings, self._on_event, trace)
+        self.runtime = Runtime(host, definitions, limits, settings, self._on_event, trace, catalog)
         self.gateway = gateway.Gateway(self.runtime, session_timeout)
         self.connections: set[Connection] = set()
         self._sessions = Sessions(self.runtime, session_timeout)

@@ -85,6 +85,15 @@ class Link(Protocol):
         """With a cause, `Exited` carries the failure."""
 
 
+class Folder(Protocol):
+    """Small files. Both calls may raise OSError."""
+
+    def read(self, name: str) -> bytes | None: ...
+
+    def write(self, name: str, data: bytes) -> None:
+        """The file is replaced whole, or not at all."""
+
+
 class Host(Protocol):
     def now(self) -> float:
         """The time of day, in seconds. It may jump."""
@@ -98,6 +107,9 @@ class Host(Protocol):
         self, command: Sequence[str], folder: str, env: Mapping[str, str], listener: ChildListener
     ) -> Child:
         """Raises OSError, or ValueError for a character that no command line can hold."""
+
+    def measure(self, pids: Sequence[int], on_done: Callable[[Mapping[int, int]], None]) -> None:
+        """Find how many bytes of memory each child takes, with all that it has started."""
 
     def open_web(self, hide_secrets: Callable[[str], str]) -> Web: ...
 

@@ -10,16 +10,19 @@ from typing import Any, Protocol
 
 from mcpslots.core import effects as fx
 from mcpslots.core import events, status
+from mcpslots.core.catalog import Known
 from mcpslots.core.definition import Definition
 from mcpslots.core.errors import PoolError
 from mcpslots.core.hub import Hub
 from mcpslots.core.scheduler.effects import CancelTimer, Key, Limits, SetTimer, Timer
 from mcpslots.core.state import Settings, State
-from mcpslots.host.interface import Cancellable, Host, Link
+from mcpslots.host.catalog_files import CatalogFiles
+from mcpslots.host.gauge import Gauge
+from mcpslots.host.interface import Cancellable, Folder, Host, Link
+from mcpslots.host.logs import ServerLogs
 from mcpslots.host.remote import RemoteLink
 from mcpslots.host.stdio import StdioLink
 from mcpslots.host.trace import RecordedBudgets
-from mcpslots.host.words import cleaned
 
 logger = logging.getLogger("mcpslots.pool")
 
@@ -50,6 +53,7 @@ class Runtime:
         settings: Settings,
         on_event: Callable[[fx.ScopedEvent], None],
         trace: str | os.PathLike[str] | None = None,
+        catalog: Folder | None = None,
     ) -> None:
         budgets = None
         if trace is not None:
@@ -58,6 +62,9 @@ class Runtime:
         self.state: State = State.new(limits, settings, definitions, budgets)
         self.links: dict[Key, Link] = {}
         self.next_id = count(1).__next__
+        self.logs = ServerLogs()
+        self._catalog = None if catalog is None else CatalogFiles(host, catalog)
+        self._gauge = Gauge(host, self.links, self.submit)
         self._hub = Hub(self.state)
         self._peers: dict[str, Peer] = {}
         self._leases: dict[str, Callable[[PoolError | None], None]] = {}
@@ -74,13 +81,16 @@ class Runtime:
             fx.Launch: self._launch,
             fx.Write: lambda effect: self.links[effect.key].send(effect.text, effect.headers),
             fx.Halt: lambda effect: self.links[effect.key].stop(effect.cause, effect.quote),
-            fx.Log: self._log,
-            fx.Store: lambda effect: None,
+            fx.Log: lambda effect: self._note(effect.key, f"for no one client: {effect.text}"),
+            fx.Store: self._store,
+            fx.Measure: lambda effect: self._gauge.measure(),
             fx.ScopedEvent: on_event,
             SetTimer: self._set_timer,
             CancelTimer: self._cancel_timer,
             _Then: lambda then: then.action(),
         }
+        for definition in self.state.definitions.values():
+            self._load(definition)
 
     def submit(self, event: events.Event) -> None:
         self._perform(self._hub.handle(event, self.host.now()))
@@ -101,6 +111,7 @@ class Runtime:
         """Open a client. With `on_acquired`, it is a lease."""
         client = f"c{self.next_id()}"
         self._peers[client] = peer
+        self._load(definition)
         if on_acquired is not None:
             self._leases[client] = on_acquired
         self.submit(events.Open(client, session, definition, is_lease=on_acquired is not None))
@@ -120,7 +131,7 @@ class Runtime:
 
     def shut_down(self, cause: str, on_stopped: Callable[[], object]) -> None:
         self.submit(events.Shutdown(cause))
-        self._on_stopped.append(on_stopped)
+        self._on_stopped += [self._catalog.flush, on_stopped] if self._catalog else [on_stopped]
         self.afterwards(self._report_if_stopped)
 
     def afterwards(self, action: Callable[[], object]) -> None:
@@ -154,15 +165,31 @@ class Runtime:
             from mcpslots.host.real.in_process import InProcessLink
 
             self.links[key] = InProcessLink(key, definition, self._from_link)
+        elif definition.is_remote:
+            self.links[key] = RemoteLink(self.host, key, definition, self._from_link)
         else:
-            kind = RemoteLink if definition.is_remote else StdioLink
-            self.links[key] = kind(self.host, key, definition, self._from_link)
+            self.links[key] = StdioLink(self.host, key, definition, self._from_link, self.logs)
+        self._note(key, f"started{f' as process {pid}' if (pid := self.links[key].pid) else ''}")
+        if self.state.scheduler.table.limits.memory is not None:
+            self._gauge.watch()
+
+    def _load(self, definition: Definition) -> None:
+        if self._catalog and definition.fingerprint not in self.state.catalog:
+            self.submit(
+                events.Loaded(definition.fingerprint, self._catalog.load(definition) or Known())
+            )
+
+    def _store(self, effect: fx.Store) -> None:
+        if self._catalog is not None:
+            self._catalog.save(effect.definition, self.state.known(effect.definition))
 
     def _from_link(self, event: events.Event) -> None:
         if type(event) is not events.Exited:
+            self._gauge.is_busy = True
             self.submit(event)
             return
         del self.links[event.key]
+        self._note(event.key, f"failed: {event.failure.cause}" if event.failure else "stopped")
         if event.failure is not None:
             logger.info("MCP server %r failed: %s", event.key.name, event.failure)
         self.submit(event)
@@ -172,10 +199,9 @@ class Runtime:
         while self.state.closed and self._on_stopped and not self.links:
             self._on_stopped.pop(0)()
 
-    def _log(self, effect: fx.Log) -> None:
-        if logger.isEnabledFor(logging.INFO):
-            config = self.state.instances[effect.key].definition.config
-            logger.info("MCP server %r logs: %s", effect.key.name, cleaned(effect.text, config))
+    def _note(self, key: Key, text: str) -> None:
+        config = self.state.instances[key].definition.config
+        self.logs.add(config, self.host.now(), [f"[mcpslots] {text}".encode(errors="replace")])
 
     def _set_timer(self, effect: SetTimer) -> None:
         self._cancel_timer(effect)

@@ -9,6 +9,7 @@ from mcpslots.core.definition import Definition
 from mcpslots.core.events import Event, Exited, Failed, FromServer, Undelivered
 from mcpslots.core.scheduler.effects import Key
 from mcpslots.host.interface import Cancellable, Child, Host
+from mcpslots.host.logs import LINE_BYTES, ServerLogs
 from mcpslots.host.words import Tail, cleaned, explain
 from mcpslots.protocol.messages import MAX_QUEUED_BYTES, Message
 from mcpslots.protocol.reading import OVER_THE_LIMIT, LineSplitter, TooLargeError, from_server
@@ -23,8 +24,14 @@ EXIT_PATIENCE: Final = 1.0
 
 class StdioLink:
     def __init__(
-        self, host: Host, key: Key, definition: Definition, emit: Callable[[Event], None]
+        self,
+        host: Host,
+        key: Key,
+        definition: Definition,
+        emit: Callable[[Event], None],
+        logs: ServerLogs,
     ) -> None:
+        self._logs, self._unlogged = logs, b""
         self._host, self._key, self._config, self._emit = host, key, definition.config, emit
         self._lines = LineSplitter()
         self._stderr = Tail("stderr")
@@ -82,6 +89,9 @@ class StdioLink:
 
     def on_stderr(self, data: bytes) -> None:
         self._stderr.add(data)
+        *lines, rest = (self._unlogged + data).split(b"\n")
+        self._unlogged = rest[: LINE_BYTES + 1]
+        self._logs.add(self._config, self._host.now(), lines)
 
     def on_closed(self, pipe: Literal["input", "output"]) -> None:
         if not self._ending and self._timer is None:
@@ -122,6 +132,8 @@ class StdioLink:
         if child is not None:
             child.release()
         assert self._ending is not None
+        if self._unlogged:
+            self._logs.add(self._config, self._host.now(), [self._unlogged])
         tail = self._stderr if self._has_spoken or self._stderr.kept else self._noise
         self._emit(Exited(self._key, explain(self._config, *self._ending, tail)))
 

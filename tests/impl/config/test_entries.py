@@ -161,8 +161,8 @@ def test_a_bad_timeout(read_entry, value):
 
 
 def test_sharing_can_be_switched(read_entry):
-    assert read_entry("qwen", {"command": "x"}).shared
-    assert not read_entry("qwen", {"command": "x", "shared": False}).shared
+    assert read_entry("qwen", {"command": "x"}).shared is None
+    assert read_entry("qwen", {"command": "x", "shared": False}).shared is False
     assert read_entry("qwen", {"httpUrl": URL, "shared": True}).shared
 
 

@@ -2,13 +2,13 @@ import json
 
 import pytest
 
-from mcpslots.front.upstream.events import Encoded, EventLog
+from mcpslots.front.upstream.events import Encoded, EventLog, Ring
 
 
 def log_of(count):
-    log = EventLog(kept=3)
+    log = EventLog(Ring(kept=3))
     for _ in range(count):
-        log.append(Encoded.of("tick", {}))
+        log.ring.append(Encoded.of("tick", {}))
     return log
 
 
@@ -33,7 +33,7 @@ def test_a_frame_has_id_type_and_envelope():
 def test_only_the_first_subscriber_starts_at_the_beginning():
     log = log_of(2)
     first, second = subscribe(log), subscribe(log)
-    log.append(Encoded.of("tick", {}))
+    log.ring.append(Encoded.of("tick", {}))
     assert (taken(first), taken(second)) == ([1, 2, 3], [3])
 
 
@@ -54,7 +54,7 @@ def test_a_subscriber_is_dropped_exactly_when_it_would_miss_an_event():
     log, left = log_of(3), []
     behind = subscribe(log, 0, on_leave=lambda: left.append("behind"))
     just_in_time = subscribe(log, 1, on_leave=lambda: left.append("just in time"))
-    log.append(Encoded.of("tick", {}))
+    log.ring.append(Encoded.of("tick", {}))
     assert left == ["behind"]
     assert not behind.finished
     assert taken(behind) == [{"reason": "queue_overflow", "droppedAfter": 0}]
@@ -62,3 +62,19 @@ def test_a_subscriber_is_dropped_exactly_when_it_would_miss_an_event():
     assert taken(just_in_time) == [2, 3, 4]
     behind.leave()
     assert left == ["behind"]
+
+
+def test_sessions_on_one_ring_count_from_their_own_opening_and_end_alone():
+    older = log_of(2)
+    newer = EventLog(older.ring)
+    first, second = subscribe(older), subscribe(newer)
+    older.ring.append(Encoded.of("tick", {}))
+    assert taken(first) == [1, 2, 3]
+    newer.close(Encoded.of("closed", {}))
+    older.ring.append(Encoded.of("tick", {}))
+    assert (taken(first), taken(second), first.finished, second.finished) == (
+        [4],
+        [1, 2],
+        False,
+        True,
+    )

@@ -123,7 +123,7 @@ def test_sessions_open_over_the_same_period_count_the_same_events_once_each(stor
                     for consumer in consumers:
                         consumer.due.append(event)
                 elif step == "other":
-                    sessions.publish("from_the_future", {}, to=chosen.session.id)
+                    sessions.publish("from_the_future", {})
                 elif step == "open":
                     consumers.append(Consumer(sessions))
                 elif step == "read":

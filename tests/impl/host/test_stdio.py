@@ -16,6 +16,7 @@ from mcpslots.config.server import ServerConfig
 from mcpslots.core import events
 from mcpslots.core.scheduler.effects import Key
 from mcpslots.host import stdio
+from mcpslots.host.logs import ServerLogs
 from mcpslots.host.real.machine import Machine, define
 from mcpslots.host.words import KEPT_BYTES
 from mcpslots.protocol.messages import MAX_MESSAGE_BYTES
@@ -77,7 +78,7 @@ async def linked(config, workspace):
     async def failure():
         return str((await eventually(lambda: exits))[0].failure)
 
-    link = stdio.StdioLink(Machine(), Key("a", 1), define(config, workspace), take)
+    link = stdio.StdioLink(Machine(), Key("a", 1), define(config, workspace), take, ServerLogs())
     try:
         yield SimpleNamespace(
             link=link, messages=messages, losses=losses, call=call, send=send, failure=failure

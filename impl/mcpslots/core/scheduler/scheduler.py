@@ -9,7 +9,7 @@ A process that fails is stopped. If it had run before, it keeps its grant for a 
 reconnect. After that, or if it never ran, its hold is lost. A discovered one is tried again later.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -131,11 +131,15 @@ class Scheduler:
             self._recover(entry)
         self.table.update(entry)
 
-    def measured(self, sizes: Mapping[Key, int]) -> None:
-        for key, size in sizes.items():
-            if key in self.table.local:
-                self.table[key].size = size
-                self.table.changed[key.scope] = None
+    def measured(self, key: Key, size: int, *, is_whole: bool) -> None:
+        """A process that is still starting has more to grow, so its size is only a lower bound."""
+        entry = self.table.get(key) if key in self.table.local else None
+        # An unknown size keeps other starts back, but not for longer than a slow start does.
+        if entry and (
+            is_whole or entry.size or (entry.process != "running" and not self.table.local[key])
+        ):
+            entry.size = size if is_whole else max(size, entry.size)
+            self.table.changed[key.scope] = None
 
     def timer_fired(self, timer: Timer) -> None:
         table, key = self.table, timer.subject

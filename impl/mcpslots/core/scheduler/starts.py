@@ -88,7 +88,7 @@ def _lacks_memory(table: Table, entry: Entry, ahead: _Ahead) -> Obstacle | None:
             table.close(other)
     if used > room:
         return "exit"
-    unknown = sum(is_starting and not table[key].size for key, is_starting in table.local.items())
+    unknown = sum(not table[key].size and table[key].is_alive for key in table.local)
     return "turn" if used + unknown * UNKNOWN_SIZE > room else None
 
 

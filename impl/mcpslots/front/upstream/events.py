@@ -31,32 +31,58 @@ class Encoded(NamedTuple):
         return template % (line, self.type, key, self.type, self.data)
 
 
-class EventLog:
+class Ring:
+    """The latest events. All sessions that get the same events read one ring.
+
+    So an event costs nothing for a session that nobody listens to, however many there are.
+    """
+
     def __init__(self, kept: int = limits.KEPT_EVENTS) -> None:
-        self._events: deque[Encoded] = deque(maxlen=kept)
-        self._ever_subscribed = False
+        self.events: deque[Encoded] = deque(maxlen=kept)
+        self.count = 0
         self.subscribers: dict[Subscriber, None] = {}
-        self.last_id = 0
-        self.closed = False
-
-    @property
-    def first_id(self) -> int:
-        return self.last_id - len(self._events) + 1
-
-    def frame(self, event_id: int) -> bytes:
-        return self._events[event_id - self.first_id].frame(event_id)
 
     def append(self, event: Encoded) -> None:
-        self._events.append(event)
-        self.last_id += 1
+        self.events.append(event)
+        self.count += 1
         for subscriber in tuple(self.subscribers):
-            if subscriber.position < self.first_id - 1:
+            if subscriber.position < subscriber.log.first_id - 1:
                 subscriber.drop()
             subscriber.wake()
 
+
+class EventLog:
+    """One session's part of a ring. Its ids count from the session's opening."""
+
+    def __init__(self, ring: Ring) -> None:
+        self.ring = ring
+        self.subscribers: dict[Subscriber, None] = {}
+        self._before = ring.count
+        self._ever_subscribed = False
+        self._last: tuple[int, Encoded] | None = None  # the session's last event, with its id
+
+    @property
+    def closed(self) -> bool:
+        return self._last is not None
+
+    @property
+    def last_id(self) -> int:
+        return self._last[0] if self._last else self.ring.count - self._before
+
+    @property
+    def first_id(self) -> int:
+        first = max(self.ring.count - len(self.ring.events) - self._before, 0) + 1
+        return min(first, self._last[0]) if self._last else first
+
+    def frame(self, event_id: int) -> bytes:
+        if self._last and event_id == self._last[0]:
+            return self._last[1].frame(event_id)
+        return self.ring.events[event_id + self._before - self.ring.count - 1].frame(event_id)
+
     def close(self, last: Encoded) -> None:
-        self.closed = True
-        self.append(last)
+        self._last = self.last_id + 1, last
+        for subscriber in tuple(self.subscribers):
+            subscriber.wake()
 
     def subscribe(
         self, after: int | None, wake: Callable[[], None], on_leave: Callable[[], None]
@@ -66,7 +92,7 @@ class EventLog:
             after = self.last_id if self._ever_subscribed else 0
         self._ever_subscribed = True
         subscriber = Subscriber(self, after, wake, on_leave)
-        self.subscribers[subscriber] = None
+        self.subscribers[subscriber] = self.ring.subscribers[subscriber] = None
         return subscriber
 
 
@@ -76,7 +102,7 @@ class Subscriber:
     def __init__(
         self, log: EventLog, after: int, wake: Callable[[], None], on_leave: Callable[[], None]
     ) -> None:
-        self._log = log
+        self.log = log
         self._on_leave = on_leave
         self._notices = b""
         self.wake = wake
@@ -94,15 +120,15 @@ class Subscriber:
     @property
     def finished(self) -> bool:
         """Nothing is left to take, and nothing will come."""
-        at_end = self._log.closed and self.position == self._log.last_id
+        at_end = self.log.closed and self.position == self.log.last_id
         return (self.dropped or at_end) and not self._notices
 
     def take(self) -> bytes:
         """The next frames, about one write's worth; empty if there are none yet."""
         frames, self._notices = bytearray(self._notices), b""
-        while not self.dropped and self.position < self._log.last_id and len(frames) < _WRITE_BYTES:
+        while not self.dropped and self.position < self.log.last_id and len(frames) < _WRITE_BYTES:
             self.position += 1
-            frames += self._log.frame(self.position)
+            frames += self.log.frame(self.position)
         return bytes(frames)
 
     def drop(self) -> None:
@@ -111,8 +137,8 @@ class Subscriber:
         self.leave()
 
     def leave(self) -> None:
-        if self in self._log.subscribers:
-            del self._log.subscribers[self]
+        if self in self.log.subscribers:
+            del self.log.subscribers[self], self.log.ring.subscribers[self]
             self._on_leave()
 
     def _notify(self, event_type: str, **data: object) -> None:

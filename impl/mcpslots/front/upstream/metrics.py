@@ -1,15 +1,26 @@
 """`GET /metrics`. Gauges are read from the snapshot at each scrape, so the two cannot disagree."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 
 from prometheus_client import generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from mcpslots.core.status import Snapshot
+from mcpslots.core.status import ServerSnapshot, Snapshot
 from mcpslots.daemon import wire
 from mcpslots.front.upstream.sessions import Sessions
+
+_SERVER_GAUGES: list[tuple[str, str, Callable[[ServerSnapshot], float]]] = [
+    ("connected", "1 while it is connected.", lambda it: it.status == "connected"),
+    ("refused", "1 while it is refused a slot.", lambda it: it.refused),
+    ("sessions", "Sessions that hold its processes.", lambda it: sum(e.refs for e in it.entries)),
+    ("clients", "Its clients, also while it sleeps.", lambda it: it.clients),
+    ("processes", "Its processes.", lambda it: sum(e.pid is not None for e in it.entries)),
+    ("memory_bytes", "The memory of its processes.", lambda it: it.memory),
+    ("waiting_calls", "Calls that wait for it.", lambda it: it.waiting_calls),
+    ("last_used_seconds", "The time of its latest call, or 0.", lambda it: it.last_used or 0),
+]
 
 
 @dataclass
@@ -31,13 +42,24 @@ class Metrics(Collector):
         yield _gauge("sessions", "Sessions, with the gateway's clients.", snapshot.session_count)
         yield _gauge("subscribers", "Open event streams.", sessions.subscriber_count)
 
+        if snapshot.memory_limit is not None:
+            yield _gauge(
+                "memory_limit_bytes", "The cap on all servers' memory.", snapshot.memory_limit
+            )
+
         servers = [server for server in snapshot.servers if server.enabled]
-        connected = {server.name: int(server.status == "connected") for server in servers}
-        yield _labelled("server_connected", "1 while it is connected.", "server", connected)
-        refused = {server.name: int(server.refused) for server in servers}
-        yield _labelled("server_refused", "1 while it is refused a slot.", "server", refused)
-        users = {server.name: sum(entry.refs for entry in server.entries) for server in servers}
-        yield _labelled("server_sessions", "Sessions that use it.", "server", users)
+        for name, meaning, read in _SERVER_GAUGES:
+            yield _labelled(
+                f"server_{name}", meaning, "server", {it.name: read(it) for it in servers}
+            )
+        states = GaugeMetricFamily(
+            "mcpslots_server_state", "1 for its state.", labels=["server", "state"]
+        )
+        calls = CounterMetricFamily("mcpslots_server_calls", "Calls sent to it.", labels=["server"])
+        for server in servers:
+            states.add_metric([_label(server.name), server.state], 1)
+            calls.add_metric([_label(server.name)], server.calls)
+        yield from (states, calls)
 
         for name, meaning, count in (
             ("budget_warnings", "Warnings at 75%.", sessions.published[wire.BUDGET_WARNING]),
@@ -53,8 +75,12 @@ def _gauge(name: str, meaning: str, value: int) -> Metric:
     return GaugeMetricFamily(f"mcpslots_{name}", meaning, value)
 
 
-def _labelled(name: str, meaning: str, label: str, values: Mapping[str, int]) -> Metric:
+def _labelled(name: str, meaning: str, label: str, values: Mapping[str, float]) -> Metric:
     family = GaugeMetricFamily(f"mcpslots_{name}", meaning, labels=[label])
     for text, value in values.items():
-        family.add_metric([text.encode(errors="backslashreplace").decode()], value)
+        family.add_metric([_label(text)], value)
     return family
+
+
+def _label(text: str) -> str:
+    return text.encode(errors="backslashreplace").decode()

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from uuid import uuid4
 
@@ -11,7 +11,7 @@ from mcpslots.core.effects import ScopedEvent
 from mcpslots.daemon import limits, wire
 from mcpslots.front.http import HttpError, Request
 from mcpslots.front.idle import IdleTimer
-from mcpslots.front.upstream.events import Encoded, EventLog
+from mcpslots.front.upstream.events import Encoded, EventLog, Ring
 from mcpslots.host.runtime import Runtime
 from mcpslots_spec.vocabulary import BudgetWarning
 
@@ -24,7 +24,7 @@ class OpenSession:
     in_hub: str
     created_at: str
     idle: IdleTimer
-    log: EventLog = field(default_factory=EventLog)
+    log: EventLog
 
 
 class Sessions:
@@ -33,6 +33,8 @@ class Sessions:
         self._open: dict[str, OpenSession] = {}
         self._shared: OpenSession | None = None
         self._shut_down = False
+        # Under the kill switch, each session has a ring of its own.
+        self._ring = Ring() if runtime.state.settings.pooling else None
         self.published: Counter[str] = Counter()  # by type, however many sessions got each
         self.subscriber_count = 0
         self.dropped_count = 0
@@ -101,11 +103,12 @@ class Sessions:
         """Send an event to one session, or to all that are open."""
         self.published[event_type] += 1
         event = Encoded.of(event_type, data)
-        if to is None:
-            for session in tuple(self._open.values()):
-                session.log.append(event)
-        elif to in self._open:  # The sessions of MCP clients have no log.
-            self._open[to].log.append(event)
+        if to is not None:
+            rings = [self._open[to].log.ring] if to in self._open else []  # An MCP client has none.
+        else:
+            rings = [self._ring] if self._ring else [it.log.ring for it in self._open.values()]
+        for ring in rings:
+            ring.append(event)
 
     def publish_budget_event(self, scoped: ScopedEvent) -> None:
         data = scoped.event.to_wire()
@@ -125,7 +128,7 @@ class Sessions:
         idle = IdleTimer(runtime.host, self._timeout, lambda: self.close(session, "idle_timeout"))
         # It is listed before it discovers, so that it gets the events of its own pass.
         session = self._open[id] = OpenSession(
-            id, runtime.join(id), now.replace("+00:00", "Z"), idle
+            id, runtime.join(id), now.replace("+00:00", "Z"), idle, EventLog(self._ring or Ring())
         )
         runtime.submit(events.Discover(session.in_hub, tuple(runtime.state.definitions.values())))
         return session

@@ -17,6 +17,11 @@ def describe(snapshot: Snapshot, workspace: str, *, stderr: bool = False) -> Wor
         "servers": [_server_cell(server, stderr) for server in snapshot.servers],
         "budgets": [_budget_cell(budget) for budget in snapshot.budgets],
     }
+    if snapshot.memory_limit is not None:
+        described["memoryBytes"], described["memoryLimitBytes"] = (
+            snapshot.memory,
+            snapshot.memory_limit,
+        )
     if snapshot.client_budget is not None:
         described["clientBudget"] = snapshot.client_budget
     return described
@@ -32,7 +37,18 @@ def _server_cell(server: ServerSnapshot, stderr: bool) -> ServerCell:
         "mcpStatus": server.status,
         "entryCount": len(server.entries),
         "entrySummary": [_entry_cell(entry) for entry in server.entries],
+        "state": server.state,
+        "memoryBytes": server.memory,
+        "clients": server.clients,
+        "statefulClients": server.stateful_clients,
+        "waitingCalls": server.waiting_calls,
+        "calls": server.calls,
+        "projects": list(server.projects),
     }
+    if server.cause is not None:
+        cell["cause"] = server.cause
+    if server.last_used is not None:
+        cell["lastUsed"] = server.last_used
     if not server.enabled:
         cell["status"] = "disabled"
         cell["disabledReason"] = "config"
@@ -46,7 +62,9 @@ def _server_cell(server: ServerSnapshot, stderr: bool) -> ServerCell:
         cell["status"] = "error"
         cell["errorKind"] = "budget_exhausted"
         cell["disabledReason"] = "budget"
-        cell["hint"] = "No slot was free. Raise --mcp-client-budget, or switch another server off."
+        cell["hint"] = (
+            "No slot was free. Raise the cap, or close the clients of a server that has one."
+        )
     elif server.status == "connecting":
         cell["status"] = "warning"
     elif server.error is not None:
@@ -77,21 +95,29 @@ def _budget_cell(budget: BudgetSnapshot) -> BudgetCell:
     if budget.budget is None:
         return cell
     cell["budget"] = budget.budget
-    wanted = budget.reserved_count + len(budget.refused)
     if budget.refused:
-        cell["status"] = "error"
-        cell["errorKind"] = "budget_exhausted"
-        cell["hint"] = (
-            f"Start the daemon with --mcp-client-budget {wanted}, or switch off servers that you "
-            "do not need. Servers earlier in the config get their slots first."
-            if wanted > budget.budget
-            else "There is room now. A refused server starts when it is next asked for."
-        )
+        cell["status"], cell["errorKind"] = "error", "budget_exhausted"
+        cell["hint"] = _refusal_hint(budget, budget.budget)
     elif budget.is_nearly_full:
         cell["status"] = "warning"
-        outcome = "are refused" if budget.mode == "enforce" else "still start in mode warn"
         cell["hint"] = (
-            f"Servers past the cap {outcome}. Raise --mcp-client-budget, or switch off servers "
-            "that you do not need."
+            "At the cap, an idle server gives way to a new one. If none is idle, a call waits."
+            if budget.mode == "enforce"
+            else "Servers past the cap still start, since the mode is warn."
         )
     return cell
+
+
+def _refusal_hint(budget: BudgetSnapshot, cap: int) -> str:
+    wanted = budget.reserved_count + len(budget.refused)
+    if wanted <= cap:
+        return "There is room now. A refused server starts when it is next asked for."
+    if budget.has_refused_discovery:
+        return (
+            "A session of the API holds all its servers, and those earlier in the config got the "
+            f"slots. Use --mcp-client-budget {wanted}, or switch off servers that you do not need."
+        )
+    return (
+        "A server keeps its slot while it works on a call, or holds a client's state or "
+        f"subscription. Close such a client, or use --mcp-client-budget {wanted}."
+    )

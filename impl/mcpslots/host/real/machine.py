@@ -34,6 +34,14 @@ class Machine:
     ) -> Child:
         return ProcessGroup(command, folder, env, listener)
 
+    def measure(self, pids: Sequence[int], on_done: Callable[[Mapping[int, int]], None]) -> None:
+        from mcpslots.host.real.memory import tree_sizes
+
+        measuring = asyncio.get_running_loop().run_in_executor(None, tree_sizes, set(pids))
+        measuring.add_done_callback(
+            lambda done: None if done.cancelled() else on_done(done.result())
+        )
+
     def open_web(self, hide_secrets: Callable[[str], str]) -> Web:
         from mcpslots.host.real.web import HttpClient  # Most users have no remote server.
 
