@@ -4,7 +4,7 @@ ENV := .venv/.installed
 NODE_MODULES := tests/interop/node_modules/.package-lock.json
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/node/bin:$(PATH)
 
-.PHONY: verify test test-checkers lint docs interop mutants power bench node lock
+.PHONY: verify test test-checkers lint docs interop mutants power bench node browser lock
 
 verify: $(ENV)
 	$(BIN)/mcpslots-check verify
@@ -25,7 +25,7 @@ lint: $(ENV)
 docs: $(ENV)
 	$(BIN)/python -m mcpslots_check.manual > docs/semantics.md
 
-interop: $(ENV) $(NODE_MODULES)
+interop: $(ENV) $(NODE_MODULES) browser
 	$(BIN)/pytest -q -n 4 --dist worksteal tests/interop
 
 mutants: $(ENV)
@@ -51,6 +51,16 @@ $(NODE_MODULES): tests/interop/package-lock.json | node
 node:
 	@node -e 'process.exit(parseInt(process.versions.node) < 22 ? 1 : 0)' 2>/dev/null \
 		|| micromamba create --quiet --yes --prefix $(CURDIR)/.tools/node -c conda-forge nodejs=22
+
+# The tests look for the same names, in tests/support/browser.py.
+browser:
+	@for name in chromium chromium-browser google-chrome; do \
+		command -v $$name >/dev/null && exit 0; \
+	done; \
+	[ "$$(id -u)" = 0 ] && apt-get update -qq && DEBIAN_FRONTEND=noninteractive \
+		apt-get install -qq --yes --no-install-recommends chromium >/dev/null \
+		|| { echo "The browser tests need chromium or google-chrome on PATH." \
+			"On Debian, run: sudo apt-get install chromium" >&2; exit 1; }
 
 # Needs uv.
 lock:
