@@ -7,8 +7,8 @@ way home.
 
 from typing import Final
 
-from mcpslots.core.effects import Reply, Tell, Write
-from mcpslots.core.errors import PoolError
+from mcpslots.core.effects import Refusal, Reply, Tell, Write
+from mcpslots.core.errors import MemoryLimitError, PoolError, ProcessLimitError
 from mcpslots.core.placement import CALL_TOOL
 from mcpslots.core.scheduler.effects import CancelTimer, SetTimer, Timer
 from mcpslots.core.state import Call, Caller, Client, Errand, Instance, Process, Question, State
@@ -113,6 +113,8 @@ def fail(state: State, client: Client, call: Call, code: int, text: str) -> None
 def turn_away(state: State, client: Client, call: Call, error: PoolError) -> None:
     """A refused tool call ends in a result, since clients hide JSON-RPC errors from the model."""
     message = call.message
+    if isinstance(error, MemoryLimitError | ProcessLimitError):
+        state.effects.append(Refusal(error.server_name, error.for_clients))
     if error.code != BUDGET_EXHAUSTED or message.method != CALL_TOOL or "task" in message.params:
         text = failure(message.id_text, error.code, error.for_clients, error.data)
     else:

@@ -71,6 +71,14 @@ class Log:
 
 
 @dataclass(slots=True)
+class Refusal:
+    """A call was refused for lack of memory or processes. The budget reports a lack of slots."""
+
+    name: str
+    text: str
+
+
+@dataclass(slots=True)
 class Measure:
     """A process has finished its start. Answer with `Measured`."""
 
@@ -117,6 +125,7 @@ Effect: TypeAlias = (
     | Write
     | Halt
     | Log
+    | Refusal
     | Measure
     | Store
     | Restarted

@@ -128,6 +128,14 @@ class Restart:
 
 
 @dataclass(slots=True)
+class Sleep:
+    """Stop those of a server's processes that nothing is using."""
+
+    name: str
+    may_lose_state: bool = False  # Without this, a process that holds a client's state runs on.
+
+
+@dataclass(slots=True)
 class Fired:
     timer: Timer
 
@@ -166,6 +174,7 @@ Event: TypeAlias = (
     | Failed
     | Exited
     | Restart
+    | Sleep
     | Fired
     | Measured
     | Loaded

@@ -7,7 +7,7 @@ from mcpslots.core.effects import Reply, Write
 from mcpslots.core.events import FromClient
 from mcpslots.core.placement import CALL_TOOL, UPKEEP
 from mcpslots.core.state import Call, Client, State
-from mcpslots.protocol.eras import DISCOVER, INITIALIZE, INITIALIZED
+from mcpslots.protocol.eras import DISCOVER, INITIALIZE, INITIALIZED, client_name
 from mcpslots.protocol.messages import (
     CANCELLED,
     INVALID_PARAMS,
@@ -31,7 +31,7 @@ def take(state: State, event: FromClient) -> None:
             state.effects.append(Reply(event.client, text, event.ticket))
         return
     _note_activity(state, client, message)
-    call = Call(message, event.ticket, event.headers)
+    call = Call(message, event.ticket, event.headers, state.now)
     if message.method is None:
         _take_answer(state, client, message)
     elif message.id is None:
@@ -47,6 +47,8 @@ def take(state: State, event: FromClient) -> None:
 
 def _note_activity(state: State, client: Client, message: Message) -> None:
     session = state.sessions[client.session]
+    if client.name is None:
+        client.name = client_name(message)
     if session.is_resting:
         session.is_resting = False
         for key in session.instances if message.method == DISCOVER else ():

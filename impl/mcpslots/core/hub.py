@@ -31,6 +31,7 @@ from mcpslots.core import (
     restarts,
     roots,
     sessions,
+    sleep,
 )
 from mcpslots.core.effects import Effect, ScopedEvent, Store
 from mcpslots.core.errors import ServerStartError
@@ -259,6 +260,7 @@ _HANDLERS: Final[dict[type, Callable[[State, Any], None]]] = {
     events.Failed: _failed,
     events.Exited: _exited,
     events.Restart: restarts.begin,
+    events.Sleep: sleep.begin,
     events.Fired: _fired,
     events.Measured: _measured,
     events.Loaded: _loaded,

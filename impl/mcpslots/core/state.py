@@ -40,6 +40,7 @@ class Call:
     message: Message
     ticket: int
     headers: Headers | None = None
+    arrived: Label[float] = 0
     wire_id: int = 0  # the server knows the call and its progress by this; 0 while it waits
     runs: int = 0  # how often it has been sent
     heard: float | None = None  # its highest progress, so that a second run does not count back
@@ -60,6 +61,7 @@ class Client:
     definition: Definition
     is_lease: bool = False
     is_acquiring: bool = False
+    name: Label[str | None] = None  # what it calls itself in its first message
     greeting: Greeting | None = None
     hello: Message | None = None  # its own `initialize`, once that has been answered well
     is_ready: bool = False  # it has sent something after `initialize`, so it may be asked

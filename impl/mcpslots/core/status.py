@@ -3,17 +3,22 @@
 from dataclasses import dataclass
 from typing import Final, Literal, TypeAlias
 
+from mcpslots.core.calls import tool_of
 from mcpslots.core.definition import Definition
 from mcpslots.core.failure import Failure
 from mcpslots.core.processes import holds_state
 from mcpslots.core.scheduler.effects import WORKSPACE, Key
 from mcpslots.core.scheduler.entry import Entry, Scope
-from mcpslots.core.state import Instance, State, Usage
+from mcpslots.core.sleep import Use, use_of
+from mcpslots.core.state import Client, Instance, State, Usage
 from mcpslots_spec.vocabulary import MCP_BUDGET_WARN_FRACTION, Mode, Transport
 
 Connection: TypeAlias = Literal["connected", "connecting", "disconnected"]
 Activity: TypeAlias = Literal["off", "asleep", "starting", "running", "waiting", "failed"]
 Discovery: TypeAlias = Literal["not_started", "in_progress", "completed"]
+
+LISTED_CLIENTS: Final = 50  # of each server
+_NAME_LENGTH: Final = 80  # of what a client has chosen
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,6 +27,29 @@ class EntrySnapshot:
     refs: int  # sessions
     status: Connection
     pid: int | None
+    memory: int  # bytes
+    project: str
+    use: Use | None  # what needs it right now
+    stateful_clients: int
+
+
+@dataclass(frozen=True, slots=True)
+class Wait:
+    """The oldest of a client's calls that have not reached the server yet."""
+
+    call: str  # the name of the tool, or else the method
+    since: float
+    cause: str
+
+
+@dataclass(frozen=True, slots=True)
+class ClientSnapshot:
+    session_id: str
+    name: str  # what it calls itself, which may be empty
+    project: str
+    entry_index: int | None  # None while its server sleeps
+    holds_state: bool
+    wait: Wait | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,6 +70,7 @@ class ServerSnapshot:
     calls: int  # so far, without lists and other upkeep
     last_used: float | None  # the time of day, in seconds
     projects: tuple[str, ...]  # the folders of its clients
+    listed_clients: tuple[ClientSnapshot, ...]  # those that wait or hold state come first
 
     @property
     def error(self) -> str | None:
@@ -126,6 +155,13 @@ def snapshot(state: State, pids: dict[Key, int]) -> Snapshot:
     )
 
 
+def load(state: State) -> tuple[int, int]:
+    """The slots taken in the fullest budget, and the memory of all processes, in bytes."""
+    table = state.scheduler.table
+    slots = (sum(map(scope.has_slot, scope.names)) for scope in table.scopes.values())
+    return max(slots, default=0), sum(table[key].size for key in table.local if table[key].process)
+
+
 def _server(
     state: State,
     definition: Definition,
@@ -136,16 +172,16 @@ def _server(
     config = definition.config
     pairs = [(it, entry) for it in instances if (entry := state.scheduler.table.get(it.key))]
     entries = tuple(
-        EntrySnapshot(entry.index, len(_sessions(state, it)), _connection(entry), pids.get(it.key))
-        for it, entry in pairs
-        if entry.takes_slot
+        _entry(state, it, entry, pids.get(it.key)) for it, entry in pairs if entry.takes_slot
     )
     connections = {_connection(entry) for _, entry in pairs}
     status: Connection = "connecting" if "connecting" in connections else "disconnected"
     failure = state.failures.get(config.name)
     if config.enabled and definition.obstacle:
         failure = Failure(definition.obstacle)
-    clients = [state.clients[id] for it in instances for id in it.clients]
+    stateful_first = sorted(instances, key=holds_state, reverse=True)
+    clients = [state.clients[id] for it in stateful_first for id in it.clients]
+    clients.sort(key=lambda client: not client.waiting)
     obstacle = next((entry.obstacle for _, entry in pairs if entry.obstacle), None)
     cause = _WAITS_FOR[obstacle] if obstacle else None
     if cause is None and is_refused and not entries:
@@ -171,13 +207,49 @@ def _server(
         cause=cause,
         memory=sum(entry.size for it, entry in pairs if it.key in pids),
         clients=len({session for it in instances for session in _sessions(state, it)}),
-        stateful_clients=sum(
-            1 if it.owner else len(it.clients) for it in instances if holds_state(it)
-        ),
+        stateful_clients=sum(entry.stateful_clients for entry in entries),
         waiting_calls=sum(len(client.waiting) for client in clients),
         calls=usage.calls,
         last_used=usage.last_used,
         projects=tuple(sorted({client.definition.workspace for client in clients})),
+        listed_clients=tuple(_client(state, client) for client in clients[:LISTED_CLIENTS]),
+    )
+
+
+def _entry(state: State, instance: Instance, entry: Entry, pid: int | None) -> EntrySnapshot:
+    served = 1 if instance.owner else len(instance.clients)
+    return EntrySnapshot(
+        index=entry.index,
+        refs=len(_sessions(state, instance)),
+        status=_connection(entry),
+        pid=pid,
+        memory=0 if pid is None else entry.size,
+        project=instance.definition.workspace,
+        use=use_of(state, instance),
+        stateful_clients=served if holds_state(instance) else 0,
+    )
+
+
+def _client(state: State, client: Client) -> ClientSnapshot:
+    instance = state.instance_of(client)
+    assert instance is not None
+    entry, wait = state.scheduler.table.get(instance.key), None
+    if call := next(iter(client.waiting.values()), None):
+        if entry and entry.obstacle:
+            cause = _WAITS_FOR[entry.obstacle]
+        elif client.id in instance.holders:
+            cause = "It waits for the server to start."
+        else:
+            cause = "It waits for the client to name its roots."
+        what = tool_of(call.message) or call.message.method
+        wait = Wait(what[:_NAME_LENGTH], call.arrived, cause)
+    return ClientSnapshot(
+        session_id=state.sessions[client.session].label,
+        name=(client.name or "")[:_NAME_LENGTH],
+        project=client.definition.workspace,
+        entry_index=entry.index if entry and entry.takes_slot else None,
+        holds_state=holds_state(instance),
+        wait=wait,
     )
 
 

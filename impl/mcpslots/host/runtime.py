@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import count
-from typing import Any, Protocol
+from typing import Any, Literal, Protocol
 
 from mcpslots.core import effects as fx
 from mcpslots.core import events, status
@@ -27,6 +27,7 @@ from mcpslots.host.trace import RecordedBudgets
 logger = logging.getLogger("mcpslots.pool")
 
 RestartOutcome = tuple[fx.RestartResult, ...] | PoolError
+News = Literal["started", "stopped", "failed", "refused"]
 
 
 class Peer(Protocol):
@@ -63,6 +64,8 @@ class Runtime:
         self.links: dict[Key, Link] = {}
         self.next_id = count(1).__next__
         self.logs = ServerLogs()
+        # It gets a server's name, what has happened to the server, and any cause in our words.
+        self.on_news: Callable[[str, News, str], object] = lambda name, news, cause: None
         self._catalog = None if catalog is None else CatalogFiles(host, catalog)
         self._gauge = Gauge(host, self.links, self.submit)
         self._hub = Hub(self.state)
@@ -82,6 +85,7 @@ class Runtime:
             fx.Write: lambda effect: self.links[effect.key].send(effect.text, effect.headers),
             fx.Halt: lambda effect: self.links[effect.key].stop(effect.cause, effect.quote),
             fx.Log: lambda effect: self._note(effect.key, f"for no one client: {effect.text}"),
+            fx.Refusal: lambda effect: self.on_news(effect.name, "refused", effect.text),
             fx.Store: self._store,
             fx.Measure: lambda effect: self._gauge.measure(),
             fx.ScopedEvent: on_event,
@@ -170,6 +174,7 @@ class Runtime:
         else:
             self.links[key] = StdioLink(self.host, key, definition, self._from_link, self.logs)
         self._note(key, f"started{f' as process {pid}' if (pid := self.links[key].pid) else ''}")
+        self.on_news(key.name, "started", "")
         if self.state.scheduler.table.limits.memory is not None:
             self._gauge.watch()
 
@@ -190,7 +195,10 @@ class Runtime:
             return
         del self.links[event.key]
         self._note(event.key, f"failed: {event.failure.cause}" if event.failure else "stopped")
-        if event.failure is not None:
+        if event.failure is None:
+            self.on_news(event.key.name, "stopped", "")
+        else:
+            self.on_news(event.key.name, "failed", event.failure.cause)
             logger.info("MCP server %r failed: %s", event.key.name, event.failure)
         self.submit(event)
         self._report_if_stopped()

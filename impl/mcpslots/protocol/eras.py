@@ -58,6 +58,12 @@ class Greeting(NamedTuple):
     has_roots: bool = False
 
 
+def client_name(message: Message) -> str:
+    """The name that a client gives itself in a greeting or a stateless request, if any."""
+    info = member(message.params, "clientInfo") or member(message.meta, CLIENT_INFO_KEY)
+    return name if isinstance(name := info.get("name"), str) else ""
+
+
 def greeting_of(message: Message) -> Greeting | None:
     """The greeting that a client's request implies, if it implies one."""
     if message.method == INITIALIZE:

@@ -49,6 +49,7 @@ DEFAULT = [
     Scenario("other roots", two("read", "read", LEFT, RIGHT), traits=ROOTS),
     Scenario("equal roots", two("read, write", "read", LEFT), traits=ROOTS),
     Scenario("sleep", two("level, read, read", "write, read"), "idle idle"),
+    Scenario("sleep by request", two("write, read", "read"), "sleep confirmed-sleep"),
     Scenario(
         "a stale catalog", two("list, read, write", "read"), "idle upgrade", Traits(version=0)
     ),

@@ -61,7 +61,8 @@ class Scenario:
     name: str
     actors: tuple[Actor, ...]
     # What else may happen, each as often as it is named: "crash", "restart", "expiry", "upgrade",
-    # "log", "progress", "update", "discover", or the firing of a timer of a kind, such as "idle".
+    # "log", "progress", "update", "discover", "sleep", "confirmed-sleep", or the firing of a timer
+    # of a kind, such as "idle".
     extras: str = ""
     traits: Traits = Traits()  # noqa: RUF009
     limits: Limits = field(default_factory=Limits)
@@ -150,7 +151,7 @@ class HubWorld:
             return [(key, mark) for key, server in alive for mark in dict.fromkeys(server.marks)]
         if extra == "progress":
             return [(key, id) for key, server in alive for id in server.jobs]
-        if extra in ("restart", "update"):
+        if extra in ("restart", "update", "sleep", "confirmed-sleep"):
             return [()] if alive else []
         if extra == "upgrade":
             return [] if self.processes else [()]
@@ -177,7 +178,7 @@ class HubWorld:
         self.told.clear()
         if move.kind in self.extras:
             self.extras.remove(move.kind)
-        handler = getattr(self, f"_{move.kind.replace(' ', '_')}", self._timer)
+        handler = getattr(self, f"_{move.kind.replace(' ', '_').replace('-', '_')}", self._timer)
         handler(*move.arguments)
         while not self.scenario.is_slow and (quick := self._quick_move()):
             getattr(self, f"_{quick.kind}")(*quick.arguments)
@@ -307,6 +308,7 @@ class HubWorld:
         if process is None or process.is_stopping:
             raise Violation([EFFECTS.id], f"{words(effect.key)} is stopped, but does not run.")
         is_asked = type(event) in (events.Failed, events.Restart, events.Rest)
+        is_asked |= type(event) is events.Sleep and event.may_lose_state
         if not is_asked and observer.holders_of(self.clients, process.server):
             self._fail_step(stopped_with_state=True)
         process.is_stopping, process.cause, self.is_undisturbed = True, effect.cause, False
@@ -371,6 +373,13 @@ class HubWorld:
     def _restart(self) -> None:
         observer.excuse(self.clients.values())
         self.submit(events.Restart(len(self.extras), self.scenario.actors[0].server))
+
+    def _sleep(self) -> None:
+        """Unlike a restart, it is no excuse for failing a call."""
+        self.submit(events.Sleep(self.scenario.actors[0].server))
+
+    def _confirmed_sleep(self) -> None:
+        self.submit(events.Sleep(self.scenario.actors[0].server, may_lose_state=True))
 
     def _upgrade(self) -> None:
         self.traits = self.traits._replace(version=1)
@@ -479,6 +488,8 @@ _SENTENCES = {
     "expiry": "{0} forgets its session",
     "exit": "{0} exits",
     "restart": "the server is asked to restart",
+    "sleep": "the server is put to sleep",
+    "confirmed-sleep": "the server is put to sleep, even if state is lost",
     "upgrade": "the server is upgraded",
     "discover": "a session discovers all servers",
 }

@@ -2,7 +2,7 @@
 
 import pytest
 
-from mcpslots.core import calls, from_server, instances, lists, placement, processes, tasks
+from mcpslots.core import calls, from_server, instances, lists, placement, processes, sleep, tasks
 from mcpslots.protocol import eras
 from mcpslots_check.explore.jobs import search
 from mcpslots_check.isolation import jobs
@@ -114,9 +114,24 @@ FAULTS = {
     ),
     "a process with state may sleep": Fault(
         "capacity/state-is-never-evicted",
-        instances.settle,
-        {"process.has_state and": "False and"},
+        processes.holds_state,
+        {"instance.process.has_state and": "False and"},
         "sleep",
+    ),
+    "a sleep takes state without a confirmation": Fault(
+        "capacity/state-is-never-evicted",
+        sleep.begin,
+        {"if event.may_lose_state": "if True"},
+        "sleep by request",
+    ),
+    "a confirmed sleep tells no client of its loss": Fault(
+        SILENT,
+        sleep.begin,
+        {"instance.wish = None": "instance.wish = instance.lost = None"},
+        "sleep by request",
+    ),
+    "a sleep stops a process in the middle of a call": Fault(
+        EQUAL, sleep.begin, {" or use_of(state, instance)": ""}, "sleep by request"
     ),
     "every client gets a process of its own": Fault(
         "isolation/readers-share",

@@ -1,0 +1,62 @@
+"""What the status says about who uses a server and who waits, and what a sleep makes of that."""
+
+from mcpslots.core import effects as fx
+from mcpslots.core import events, status
+from mcpslots.core.scheduler.effects import Limits
+from tests.support.hub import Stage
+
+
+def servers(stage):
+    pids = {key: key.place for key in stage.processes}
+    return {it.name: it for it in status.snapshot(stage.hub.state, pids).servers}
+
+
+def test_the_status_says_who_waits_since_when_and_who_is_in_the_way():
+    stage = Stage(Limits(1, "enforce"))
+    stage.client("b"), stage.wait(400)
+    holder, waiter = stage.client("a"), stage.client("b")
+    holder.call("write"), stage.started[-1].reply(), stage.wait(5)
+    waiter.call("read"), stage.wait(7)
+
+    a, b = servers(stage).values()
+    assert [(it.use, it.stateful_clients) for it in a.entries] == [(None, 1)]
+    assert [(it.name, it.holds_state, it.wait) for it in a.listed_clients] == [("test", True, None)]
+    first, other = b.listed_clients
+    assert (first.session_id, first.wait.call, first.wait.since) == (waiter.id, "read", 405)
+    assert "waits for a slot" in first.wait.cause and other.wait is None
+    assert status.load(stage.hub.state)[0] == 1
+
+
+def test_a_long_list_of_clients_is_cut_but_keeps_those_with_state():
+    stage = Stage()
+    clients = [stage.client() for _ in range(status.LISTED_CLIENTS + 5)]
+    clients[0].call("read"), clients[-1].call("write")
+    server = servers(stage)["a"]
+    assert (server.clients, len(server.listed_clients)) == (len(clients), status.LISTED_CLIENTS)
+    assert server.listed_clients[0].session_id == clients[-1].id
+
+
+def test_a_sleep_frees_the_slot_and_spares_what_is_in_use():
+    stage = Stage(Limits(1, "enforce"))
+    stage.answers["resources/subscribe"] = stage.answers["resources/unsubscribe"] = {"result": {}}
+    client = stage.client()
+
+    def left_by_a_sleep():
+        stage.submit(events.Sleep("a", may_lose_state=True))
+        return [entry.use for entry in servers(stage)["a"].entries]
+
+    client.call("read")
+    assert left_by_a_sleep() == ["call"]
+    stage.started[0].reply(), client.ask("resources/subscribe", uri="r")
+    assert left_by_a_sleep() == ["subscription"]
+    client.ask("resources/unsubscribe", uri="r")
+    assert left_by_a_sleep() == [] and status.load(stage.hub.state) == (0, 0)
+    stage.submit(events.Discover(client.id, (stage.define("a"),)))
+    assert left_by_a_sleep() == ["session"] and len(stage.started) == 2
+
+
+def test_a_refusal_that_the_budget_does_not_see_is_reported_too():
+    stage = Stage(Limits(processes=1))
+    stage.client().call("write"), stage.client().call("write")
+    (refusal,) = (it for it in stage.others if type(it) is fx.Refusal)
+    assert refusal.name == "a" and "limit of 1 processes" in refusal.text
