@@ -7,6 +7,7 @@ from typing import Final
 from mcpslots.core.definition import Definition
 from mcpslots.core.effects import ScopedEvent
 from mcpslots.core.scheduler.effects import Limits
+from mcpslots.core.scheduler.entry import Budgets
 from mcpslots.core.state import Settings
 from mcpslots.front.guard import Guard
 from mcpslots.front.http import Connection, HttpError, Request
@@ -35,8 +36,11 @@ class Service:
         session_timeout: float,
         trace: Path | None = None,
         catalog: Folder | None = None,
+        budgets: Budgets | None = None,
     ) -> None:
-        self.runtime = Runtime(host, definitions, limits, settings, self._on_event, trace, catalog)
+        self.runtime = Runtime(
+            host, definitions, limits, settings, self._on_event, trace, catalog, budgets
+        )
         self.gateway = gateway.Gateway(self.runtime, session_timeout)
         self.connections: set[Connection] = set()
         self._sessions = Sessions(self.runtime, session_timeout)

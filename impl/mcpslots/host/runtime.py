@@ -15,6 +15,7 @@ from mcpslots.core.definition import Definition
 from mcpslots.core.errors import PoolError
 from mcpslots.core.hub import Hub
 from mcpslots.core.scheduler.effects import CancelTimer, Key, Limits, SetTimer, Timer
+from mcpslots.core.scheduler.entry import Budgets
 from mcpslots.core.state import Settings, State
 from mcpslots.host.catalog_files import CatalogFiles
 from mcpslots.host.gauge import Gauge
@@ -55,10 +56,13 @@ class Runtime:
         on_event: Callable[[fx.ScopedEvent], None],
         trace: str | os.PathLike[str] | None = None,
         catalog: Folder | None = None,
+        budgets: Budgets | None = None,
     ) -> None:
-        budgets = None
+        """A trace brings budgets of its own, so give at most one of `trace` and `budgets`."""
+        self._on_stopped: list[Callable[[], object]] = []
         if trace is not None:
             budgets = RecordedBudgets(trace, lambda scope: self.state.sessions[scope].label)
+            self._on_stopped.append(budgets.log.close)
         self.host = host
         self.state: State = State.new(limits, settings, definitions, budgets)
         self.links: dict[Key, Link] = {}
@@ -73,7 +77,6 @@ class Runtime:
         self._leases: dict[str, Callable[[PoolError | None], None]] = {}
         self._restarts: dict[int, Callable[[RestartOutcome], None]] = {}
         self._timers: dict[Timer, Cancellable] = {}
-        self._on_stopped: list[Callable[[], object]] = [budgets.log.close] if budgets else []
         self._effects: deque[fx.Effect | _Then] = deque()
         self._is_busy = False
         self._performers: dict[type, Callable[[Any], object]] = {

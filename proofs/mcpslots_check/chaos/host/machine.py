@@ -1,0 +1,70 @@
+"""The simulated `Host`: one machine, as the daemon on it sees it."""
+
+import errno
+import os
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from itertools import count
+from typing import Any, Final
+
+from mcpslots.host.interface import ChildListener
+from mcpslots.host.real.pipes import Receiver
+from mcpslots_check.chaos.host.clock import Clock, Timer
+from mcpslots_check.chaos.host.process import Process, Program
+from mcpslots_check.chaos.host.web import Site, Web
+from mcpslots_check.chaos.host.wire import Wire
+
+EPOCH: Final = 1_800_000_000.0
+MEASURING_TIME: Final = 0.01
+
+
+class SimulatedMachine:
+    def __init__(self, clock: Clock | None = None) -> None:
+        self.clock = clock or Clock()
+        self.offset = EPOCH  # Change it to make the time of day jump.
+        # What each command runs. Raise OSError there to refuse the start.
+        self.programs: dict[str, Callable[[Process], Program]] = {}
+        self.sites: dict[str, Site] = {}  # those that this machine can reach, by "host:port"
+        self.inputs: Counter[str] = Counter()  # how often it has called the daemon, by kind
+        self.processes: dict[int, Process] = {}  # all that ever started, by pid
+        self.webs: list[Web] = []
+        self._next_pid = count(100).__next__
+
+    @property
+    def timers(self) -> list[Timer]:
+        """The daemon's timers that are set."""
+        return [timer for timer in self.clock.timers if timer.callback == self._fire]
+
+    def connect(self, receiver: Receiver) -> Wire:
+        """A client connects to one of the daemon's fronts."""
+        return Wire(self.clock, self.inputs, receiver)
+
+    def now(self) -> float:
+        return self.offset + self.clock.time
+
+    def call_later(self, delay: float, callback: Callable[..., object], /, *args: Any) -> Timer:
+        return self.clock.call_later(delay, self._fire, callback, args)
+
+    def spawn(
+        self, command: Sequence[str], folder: str, env: Mapping[str, str], listener: ChildListener
+    ) -> Process:
+        if "\0" in "".join([*command, folder, *env, *env.values()]):
+            raise ValueError("embedded null byte")
+        if command[0] not in self.programs:
+            raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), command[0])
+        process = Process(self.clock, self.inputs, self._next_pid(), command, env, listener)
+        process.program = self.programs[command[0]](process)
+        self.processes[process.pid] = process
+        return process
+
+    def measure(self, pids: Sequence[int], on_done: Callable[[Mapping[int, int]], None]) -> None:
+        sizes = {pid: self.processes[pid].size * self.processes[pid].is_alive for pid in pids}
+        self.call_later(MEASURING_TIME, on_done, sizes)
+
+    def open_web(self, hide_secrets: Callable[[str], str]) -> Web:
+        self.webs.append(Web(self.clock, self.inputs, self.sites))
+        return self.webs[-1]
+
+    def _fire(self, callback: Callable[..., object], arguments: tuple[Any, ...]) -> None:
+        self.inputs["timer"] += 1
+        callback(*arguments)

@@ -1,0 +1,104 @@
+"""A client's simulated connection to the daemon: a socket, or a pair of pipes."""
+
+from collections import Counter
+from collections.abc import Callable
+from typing import Final
+
+from mcpslots.host.real.pipes import Receiver
+from mcpslots_check.chaos.host.clock import Clock
+
+HIGH_WATER: Final = 64 * 1024  # With more than this unsent, the receiver is asked to pause.
+
+
+class Wire:
+    """What the client does reaches the daemon at once, so it must do it in a turn of its own."""
+
+    def __init__(self, clock: Clock, inputs: Counter[str], receiver: Receiver) -> None:
+        self.received = bytearray()  # what the client has read
+        self.on_write: Callable[[bytes], object] | None = None  # also while the client is stalled
+        self.on_close: Callable[[], object] | None = None  # if the daemon closes it
+        self.is_closed = False
+        self._clock, self._inputs, self._receiver = clock, inputs, receiver
+        self._unsent: bytearray | None = None  # None while the client reads
+        self._backlog = 0
+        self._is_closing = self._is_paused = False
+        inputs["connection"] += 1
+        receiver.connection_made(self)
+
+    # The daemon's side
+
+    def write(self, data: bytes) -> None:
+        if self.is_closed:
+            return
+        if self._unsent is None:
+            self.received += data
+        else:
+            self._unsent += data
+            if not self._is_paused and self.get_write_buffer_size() > HIGH_WATER:
+                self._set_paused(True)
+        if self.on_write is not None:
+            self.on_write(data)
+
+    def get_write_buffer_size(self) -> int:
+        return 0 if self._unsent is None else self._backlog + len(self._unsent)
+
+    def is_closing(self) -> bool:
+        return self._is_closing
+
+    def close(self) -> None:
+        self._is_closing = True
+        if not self.get_write_buffer_size():
+            self.abort()
+
+    def abort(self) -> None:
+        if not self.is_closed:
+            self._is_closing = self.is_closed = True
+            self._unsent = None
+            self._clock.call_later(0, self._report_loss)
+            if self.on_close is not None:
+                self.on_close()
+
+    # The client's side
+
+    def send(self, data: bytes) -> None:
+        if not self._is_closing:
+            self._inputs["message"] += 1
+            self._receiver.data_received(data)
+
+    def end_input(self) -> None:
+        """Send no more, and go on reading."""
+        if not self._is_closing:
+            self._inputs["connection"] += 1
+            if not self._receiver.eof_received():
+                self.close()
+
+    def hang_up(self) -> None:
+        if not self.is_closed:
+            self._is_closing = self.is_closed = True
+            self._unsent = None
+            self._report_loss()
+
+    def stop_reading(self, backlog: int = 0) -> None:
+        """`backlog` counts as written and unsent, so that a full pipe takes no real memory."""
+        if not self.is_closed:
+            self._unsent, self._backlog = self._unsent or bytearray(), backlog
+
+    def resume_reading(self) -> None:
+        self.received += self._unsent or b""
+        self._unsent = None
+        if self._is_closing:
+            self.abort()
+        elif self._is_paused:
+            self._inputs["connection"] += 1
+            self._set_paused(False)
+
+    def _set_paused(self, is_paused: bool) -> None:
+        self._is_paused = is_paused
+        if tell := getattr(
+            self._receiver, "pause_writing" if is_paused else "resume_writing", None
+        ):
+            tell()
+
+    def _report_loss(self) -> None:
+        self._inputs["connection"] += 1
+        self._receiver.connection_lost(None)
