@@ -32,13 +32,16 @@ def test_commands_for_the_checkout_are_run_elsewhere(page):
 def test_the_readme_shows_the_properties_that_verify_has():
     command = [MCPSLOTS_CHECK, "verify", "--list"]
     listed = subprocess.check_output(command, text=True).splitlines()
-    shown = dict(blocks_of(ROOT / "README.md")[0].commands)["make verify"]
+    blocks = blocks_of(ROOT / "README.md")
+    shown = dict(command for block in blocks for command in block.commands)["make verify"]
     claims = re.findall(r"(?m)^(.+?\.)  .* holds$", shown)
     assert claims and set(claims) <= {line.split(maxsplit=1)[1] for line in listed}
     assert f"{len(listed)} of {len(listed)} properties hold" in shown
 
 
-@every_page
+@pytest.mark.parametrize(
+    "page", [*PAGES, ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md"], ids=lambda page: page.name
+)
 def test_links_lead_somewhere(page):
     prose = re.sub(r"(?s)```.*?```", "", page.read_text(encoding="utf-8"))
     for path, anchor in re.findall(r"\]\((?!https?:)([^)#]*)(?:#([^)]*))?\)", prose):
