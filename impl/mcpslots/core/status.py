@@ -101,6 +101,23 @@ class BudgetSnapshot:
 
 
 @dataclass(frozen=True, slots=True)
+class FleetSlot:
+    server: str
+    daemon: str
+    state: Literal["held", "leaving", "waiting"]  # One that is leaving gives way to one that waits.
+
+
+@dataclass(frozen=True, slots=True)
+class FleetSnapshot:
+    """The daemons that share one budget. Its cap and mode are those of the whole snapshot."""
+
+    prefix: str
+    daemon: str  # the name of this one
+    slots: tuple[FleetSlot, ...]  # in the order in which they were asked for
+    problem: str | None  # While there is one, the slots are the last that were known.
+
+
+@dataclass(frozen=True, slots=True)
 class Snapshot:
     mode: Mode
     client_budget: int | None
@@ -111,6 +128,7 @@ class Snapshot:
     servers: tuple[ServerSnapshot, ...]  # in config order
     budgets: tuple[BudgetSnapshot, ...]  # none in mode "off"
     memory_limit: int | None = None
+    fleet: FleetSnapshot | None = None
 
     @property
     def memory(self) -> int:

@@ -93,6 +93,19 @@ class BudgetCell(TypedDict):
     hint: NotRequired[str]
 
 
+class FleetSlotCell(TypedDict):
+    server: str
+    daemon: str
+    state: Literal["held", "leaving", "waiting"]
+
+
+class FleetCell(TypedDict):
+    prefix: str
+    daemon: str  # the name of the one that answers
+    slots: list[FleetSlotCell]  # in the order in which they were asked for
+    problem: NotRequired[str]  # While there is one, the slots are the last that were known.
+
+
 class WorkspaceSnapshot(TypedDict):
     v: int
     workspaceCwd: str
@@ -107,6 +120,7 @@ class WorkspaceSnapshot(TypedDict):
     memoryLimitBytes: NotRequired[int]
     servers: list[ServerCell]
     budgets: list[BudgetCell]
+    fleet: NotRequired[FleetCell]  # only if the budget is shared through etcd
 
 
 class RestartedEntry(TypedDict):

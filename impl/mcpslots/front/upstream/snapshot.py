@@ -24,6 +24,16 @@ def describe(snapshot: Snapshot, workspace: str, *, stderr: bool = False) -> Wor
         )
     if snapshot.client_budget is not None:
         described["clientBudget"] = snapshot.client_budget
+    if (fleet := snapshot.fleet) is not None:
+        described["fleet"] = {
+            "prefix": fleet.prefix,
+            "daemon": fleet.daemon,
+            "slots": [
+                {"server": it.server, "daemon": it.daemon, "state": it.state} for it in fleet.slots
+            ],
+        }
+        if fleet.problem is not None:
+            described["fleet"]["problem"] = fleet.problem
     return described
 
 
