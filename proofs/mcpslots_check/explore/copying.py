@@ -42,13 +42,21 @@ def freeze(state: object, with_labels: bool = False) -> Hashable:
     return frozen
 
 
-def _copy_budget(budget: McpBudget) -> McpBudget:
+@cache
+def _budget_copier(cls: Any) -> Callable[[Any], Any]:
     """Its lock and its listener are idle between steps, so copies may use the same."""
-    twin = object.__new__(type(budget))
-    for name in _slots(_type(budget)):
-        value = getattr(budget, name)
-        setattr(twin, name, value.copy() if type(value) in (set, dict) else value)
-    return twin
+    slots = [name for base in cls.__mro__[:-1] for name in vars(base)["__slots__"]]
+    copies = {it: f"v.copy() if type(v := x.{it}) in containers else v" for it in slots}
+    return _copier(cls, copies, {"containers": {set, dict}})
+
+
+def _copier(cls: Any, copies: dict[str, str], names: dict[str, Any]) -> Callable[[Any], Any]:
+    """A function that makes a `cls` whose fields have the values of these expressions."""
+    fields = "".join(f"    twin.{name} = {copied}\n" for name, copied in copies.items())
+    names |= {"cls": cls, "new": object.__new__}
+    exec(f"def copier(x):\n    twin = new(cls)\n{fields}    return twin", names)
+    copier: Callable[[Any], Any] = names["copier"]
+    return copier
 
 
 def _freeze_budget(budget: McpBudget) -> Hashable:
@@ -57,23 +65,18 @@ def _freeze_budget(budget: McpBudget) -> Hashable:
 
 
 @cache
-def _slots(cls: Any) -> list[str]:
-    return [name for base in cls.__mro__[:-1] for name in vars(base)["__slots__"]]
-
-
-@cache
 def _functions(cls: Any, with_labels: bool) -> tuple[Callable[[Any], Any], Callable[[Any], Any]]:
     if issubclass(cls, McpBudget):
-        return _copy_budget, _freeze_budget
+        return (lambda budget: _budget_copier(_type(budget))(budget)), _freeze_budget
     if "__dict__" in dir(cls):
         raise CannotCopyError(f"{cls.__name__} has no slots, so it could hide a field")
     hints = get_type_hints(cls, include_extras=True)
-    names: dict[str, Any] = {"cls": cls, "OrderedDict": OrderedDict, "deque": deque}
+    names: dict[str, Any] = {"OrderedDict": OrderedDict, "deque": deque}
     names["with_labels"] = with_labels
-    codes = [_code(hints[it.name], f"x.{it.name}", names, 0) for it in dataclasses.fields(cls)]
-    copies = ", ".join(copied for copied, _ in codes)
-    frozen = "".join(f"{frozen}, " for _, frozen in codes if frozen)
-    return eval(f"lambda x: cls({copies})", names), eval(f"lambda x: ({frozen})", names)
+    codes = {it.name: _code(hints[it.name], f"x.{it.name}", names, 0) for it in dataclasses.fields(cls)}
+    copies = {name: copied for name, (copied, _) in codes.items()}
+    frozen = "".join(f"{frozen}, " for _, frozen in codes.values() if frozen)
+    return _copier(cls, copies, names), eval(f"lambda x: ({frozen})", names)
 
 
 def _code(hint: Any, value: str, names: dict[str, Any], depth: int) -> tuple[str, str]:

@@ -3,7 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import permutations, product
+from itertools import chain, permutations, product
 from string import ascii_lowercase
 
 from mcpslots.core.scheduler.effects import WORKSPACE, Key, Limits
@@ -24,6 +24,7 @@ class Size:
     asks: str = "acquire discover restart"  # the kinds of request; also "call" and "replace"
     stale: bool = False  # also inputs that come late, twice or unasked
     labels: bool = False  # States are told apart by their labels, and none are swapped.
+    one_order: bool = False  # All configs list the names in the same order.
     scopes: int = 1
     configs_at_once: int | None = None  # how many different ones sessions may have discovered
     # With any of these, the processes are local ones, which count against them.
@@ -77,21 +78,23 @@ class Size:
     def size_of(self, key: Key) -> int:
         return 0 if self.memory is None else 2 if key.name == "a" else 1
 
+    @cached_property
+    def arrangements(self) -> list[tuple[int, ...]]:
+        """The orders of the groups in which only names that are alike have changed places."""
+        places = tuple(range(len(self.groups)))
+        if self.memory or self.scopes > 1 or self.labels or self.one_order:
+            return [places]
+        return [it for it in permutations(places) if [self.shape[i] for i in it] == [*self.shape]]
+
     def swaps(self) -> list[dict[Hashable, Hashable]]:
-        """One name's processes are alike. So are names, unless a config or a size orders them."""
-        groups, found = self.groups, []
-        is_ordered = (
-            self.memory or self.scopes > 1 or (self.mode == "enforce" and "discover" in self.asks)
-        )
-        for order in [groups] if is_ordered else permutations(groups):
-            if list(map(len, order)) == list(map(len, groups)):
-                for images in product(*map(permutations, order)):
-                    pairs = list(
-                        zip(self.keys, (key for group in images for key in group), strict=True)
-                    )
-                    found.append(
-                        dict[Hashable, Hashable]([*pairs, *((a.name, b.name) for a, b in pairs)])
-                    )
+        """One name's processes are alike. So are names, since a config may list them either way."""
+        found = []
+        for order in self.arrangements:
+            for images in product(*(permutations(self.groups[place]) for place in order)):
+                pairs = list(zip(self.keys, chain(*images), strict=True))
+                found.append(
+                    dict[Hashable, Hashable]([*pairs, *((a.name, b.name) for a, b in pairs)])
+                )
         return [] if self.labels else found[1:]
 
     def __str__(self) -> str:

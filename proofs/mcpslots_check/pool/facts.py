@@ -45,6 +45,8 @@ class Facts:
     # The wanted keys without a grant, in their order of arrival, each with the rank that it is due.
     line: dict[Key, float] = field(default_factory=dict)
     failed: set[Key] = field(default_factory=set)  # discovered, and not granted since they failed
+    # Where the config has the discovered keys that have had no grant yet.
+    places: Unordered[dict[Key, int]] = field(default_factory=dict)
 
     def is_wanted(self, key: Key) -> bool:
         return key in self.held or key in self.discovered or key in self.restarts
@@ -73,6 +75,8 @@ class Facts:
             entry = table.get(key)
             if entry is None or entry.granted:
                 self.failed.discard(key)
+            if self.places and (entry is None or entry.granted or key not in self.discovered):
+                self.places.pop(key, None)
             if entry is None or entry.granted or not self.is_wanted(key):
                 self.line.pop(key, None)
             elif key in self.held or key in self.restarts or entry.asking:
@@ -80,7 +84,7 @@ class Facts:
             elif Timer("retry", key) in self.timers:
                 self.line.pop(key, None)
             else:
-                self.line[key] = FAILED if key in self.failed else ord(key.name) - ord("a")
+                self.line[key] = self.places.get(key, FAILED)
 
     def follow(self, effect: Effect, kind: str, subject: object) -> None:
         """Take in one effect of the input `kind`. A `match` would slow the search down."""

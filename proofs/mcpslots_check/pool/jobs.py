@@ -85,6 +85,7 @@ _sizes = st.builds(
     retry=st.just(Limits().retry),
     drain=st.sampled_from([30, 30, 30, 0]),
     asks=st.sampled_from([Bounds.asks, "acquire call discover", "call restart"]),
+    one_order=st.just(True),
     scopes=st.sampled_from([1, 1, 1, 2]),
 )
 

@@ -1,6 +1,6 @@
 """Holds one step of the scheduler against the specification: who got a slot, and who gave way."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from mcpslots.core.scheduler.effects import Effect, Key, Refused, Report, Restarted, Stop
@@ -120,7 +120,7 @@ class _Scope:
             told=self._names(told + restarts),
             batches=tuple(batches),
             refused_restarts=self._names(
-                key for key in restarts if key.name not in self._names(told)
+                [key for key in restarts if key.name not in self._names(told)]
             ),
             refilled=tuple(
                 [(name, ranks[name]) for name in self.newcomers if ranks[name] != URGENT]
@@ -155,5 +155,5 @@ class _Scope:
         admitted = frozenset(self.newcomers and self.newcomers | self.promised)
         return capacity.Step(before, admitted, tuple(dict.fromkeys(key.name for key in evicted)))
 
-    def _names(self, keys: Iterable[Key]) -> tuple[str, ...]:
-        return tuple(sorted({key.name for key in keys if key.scope == self.label}))
+    def _names(self, keys: list[Key]) -> tuple[str, ...]:
+        return tuple(sorted({key.name for key in keys if key.scope == self.label})) if keys else ()

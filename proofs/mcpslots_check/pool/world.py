@@ -1,7 +1,8 @@
 """The real scheduler among modelled clients, processes and timers."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import permutations
 from typing import Any, get_args
 
 from mcpslots.core.fields import Common, Label
@@ -68,11 +69,11 @@ class PoolWorld:
                 yield Move("failed", (key,))
         for config in bounds.configs if "discover" in bounds.asks else ():
             if bounds.configs_at_once != 1 or facts.discovered <= set(config):
-                yield Move("discover", (config,))
+                yield from (Move("discover", (it,)) for it in self._orders_to_discover(config))
         # Other sessions may still want any of the servers that a name has several of.
         for config in bounds.configs if facts.discovered else ():
             for closing in _last_wanted(config, facts.discovered):
-                yield Move("close", (closing,))
+                yield from (Move("close", (it,)) for it in self._orders_to_close(closing))
         if "replace" in bounds.asks:
             yield Move("shutdown")
         if bounds.stale:
@@ -164,6 +165,7 @@ class PoolWorld:
             scheduler.timer_fired(subject)
         elif kind == "discover":
             facts.discovered.update(keys)
+            facts.places |= {it: at for at, it in enumerate(keys) if it not in facts.failed}
             scheduler.discover(keys[0].scope, keys)
         elif kind in ("acquire", "call"):
             facts.held.add(subject)
@@ -206,6 +208,28 @@ class PoolWorld:
                     raise Violation(
                         [BUDGET_CALLS.id], f"Events are {events}, and the model's {expected}."
                     )
+
+    def _orders_to_discover(self, config: tuple[Key, ...]) -> Iterable[tuple[Key, ...]]:
+        """A waiting name keeps its place, and the place of one that has a grant is never read."""
+        bounds, table = self.bounds, self.scheduler.table
+        if len(bounds.arrangements) == 1 or bounds.mode != "enforce":
+            return [config]
+        lacking = [key for key in config if not ((entry := table.get(key)) and entry.granted)]
+        places, orders = self.facts.places.items(), {}
+        for arrangement in bounds.arrangements:
+            order = tuple([config[place] for place in arrangement])
+            if all(order[place].name == key.name for key, place in places):
+                orders[tuple(map(order.index, lacking))] = order
+        return orders.values()
+
+    def _orders_to_close(self, keys: tuple[Key, ...]) -> Iterable[tuple[Key, ...]]:
+        """The order decides which of them has been idle longest."""
+        facts = self.facts
+        if len(self.bounds.arrangements) == 1 or self.bounds.mode != "enforce":
+            return [keys]
+        idle = [it for it in keys if facts.is_alive(it) and it not in facts.held | facts.restarts]
+        others = [key for key in keys if key not in idle]
+        return [(*order, *others) for order in permutations(idle)]
 
     def _stale_inputs(self) -> Iterator[Move]:
         for key in self.bounds.keys:
