@@ -7,7 +7,10 @@ from itertools import chain, permutations, product
 from string import ascii_lowercase
 
 from mcpslots.core.scheduler.effects import WORKSPACE, Key, Limits
+from mcpslots_spec import capacity
 from mcpslots_spec.vocabulary import Mode
+
+UNLIMITED = 99
 
 
 @dataclass(frozen=True)
@@ -34,7 +37,7 @@ class Size:
 
     @cached_property
     def limits(self) -> Limits:
-        processes, starts = self.processes or 99, self.starts or 99
+        processes, starts = self.processes or UNLIMITED, self.starts or UNLIMITED
         return Limits(
             self.cap,
             self.mode,
@@ -44,6 +47,11 @@ class Size:
             reconnect=self.reconnect,
             retry=self.retry,
         )
+
+    @cached_property
+    def capacity(self) -> capacity.Limits:
+        it = self.limits
+        return capacity.Limits(it.mode, it.cap, it.processes, it.starts, it.memory)
 
     @cached_property
     def scope_list(self) -> tuple[str, ...]:

@@ -97,14 +97,8 @@ def _capacity_view(bounds: Size, facts: Facts, table: Table, scope: str | None) 
     waiting = dict.fromkeys(
         key.name for key, rank in facts.line.items() if rank == URGENT and key.scope == scope
     )
-    limits = limits_of(bounds) if scope is not None else limits_of(bounds)._replace(cap=None)
+    limits = bounds.capacity if scope is not None else bounds.capacity._replace(cap=None)
     return capacity.View(limits, tuple(processes), tuple(waiting), between)
-
-
-@cache
-def limits_of(bounds: Size) -> capacity.Limits:
-    limits = bounds.limits
-    return capacity.Limits(limits.mode, limits.cap, limits.processes, limits.starts, limits.memory)
 
 
 @cache

@@ -1,15 +1,16 @@
 """Holds one step of the scheduler against the specification: who got a slot, and who gave way."""
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Iterable, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
 
 from mcpslots.core.scheduler.effects import Effect, Key, Refused, Report, Restarted, Stop
 from mcpslots.core.scheduler.table import Table
 from mcpslots_check.explore.world import Violation, require
-from mcpslots_check.pool.bounds import Size
+from mcpslots_check.pool.bounds import UNLIMITED, Size
 from mcpslots_check.pool.facts import FAILED, URGENT, Facts
 from mcpslots_check.pool.properties import EFFECTS, ORDER
-from mcpslots_check.pool.states import key_of, limits_of
+from mcpslots_check.pool.states import key_of
 from mcpslots_check.pool.words import view_words
 from mcpslots_spec import capacity, pool
 from mcpslots_spec.vocabulary import RefusedBatch
@@ -39,121 +40,136 @@ def check(bounds: Size, facts: Facts, table: Table, moment: Moment) -> None:
             raise Violation(
                 [EFFECTS.id], f"A process, timer or restart outlasts the input {kind!r}."
             )
-    stops = [it.key for it in moment.effects if type(it) is Stop]
-    chosen = [key for key in stops if kind not in _ASKS_TO_STOP or key not in keys]
+    chosen, answers = [], list[tuple[str, Any, str]]()
+    for it in moment.effects:
+        if type(it) is Stop and (kind not in _ASKS_TO_STOP or it.key not in keys):
+            chosen.append(it.key)
+        elif type(it) is Refused:
+            answers.append(("lease", it.key, it.obstacle))
+        elif type(it) is Restarted:
+            answers.append(("restart", it.key, it.outcome))
+        elif type(it) is Report and type(it.event) is RefusedBatch:
+            answers.append(("batch", tuple(sorted(it.event.refused_servers)), it.scope))
     granted = [
-        key
-        for key in moment.line
-        if key not in facts.line and (it := table.get(key)) and it.granted
+        key for key in moment.line if key not in facts.line and (at := table.get(key)) and at.granted
     ]
-    is_refusing = moment.asked or any(
-        type(it) in (Refused, Restarted, Report) for it in moment.effects
-    )
-    for scope in bounds.scope_list if chosen or granted or is_refusing else ():
-        ours = _Scope(bounds, facts, table, moment, scope, chosen, granted)
-        require("pool", pool.STEP_PROPERTIES, ours.pool_step(), view_words)
-        # For the other limits, single processes give way, and so in another order.
-        if (
-            (chosen or granted)
-            and bounds.mode == "enforce"
-            and not (bounds.processes or bounds.memory)
-        ):
-            require("capacity", ORDER, ours.capacity_step(), view_words)
+    if not (chosen or granted or answers or moment.asked):
+        return
+    drained = keys if kind == "timer_fired" or not bounds.drain else ()
+    idle = tuple([it for it in moment.idle if it in facts.idle or (it in chosen and it not in drained)])
+    for label in bounds.scope_list:
+        entries = [
+            (it.key, it.granted, it.takes_slot, it.obstacle == "exit")
+            for group in table.scopes[label].names.values()
+            for it in group.values()
+        ]
+        _judge(
+            _Decision(
+                bounds.capacity,
+                label,
+                frozenset(entries),
+                frozenset(facts.held | facts.discovered | facts.restarts),
+                tuple(moment.line.items()),
+                frozenset(facts.line),
+                idle,
+                tuple(keys if kind == "give_up" else ()),
+                tuple(moment.asked),
+                tuple(chosen),
+                tuple(granted),
+                tuple(answers),
+            )
+        )
+
+
+class _Decision(NamedTuple):
+    """All that a step is judged by in one budget. Most steps are alike in this."""
+
+    limits: capacity.Limits
+    scope: str
+    # Each with whether it has a grant, takes a slot, and waits for an exit.
+    entries: frozenset[tuple[Key, bool, bool, bool]]
+    wanted: frozenset[Key]
+    line: tuple[tuple[Key, float], ...]  # before the step
+    still_waiting: frozenset[Key]
+    idle: tuple[Key, ...]  # before the step, without those whose time was up
+    given_up: tuple[Key, ...]
+    asked: tuple[Key, ...]
+    chosen: tuple[Key, ...]  # stopped by the scheduler's own choice
+    granted: tuple[Key, ...]
+    answers: tuple[tuple[str, Any, str], ...]
+
+
+@lru_cache(maxsize=100_000)
+def _judge(decision: _Decision) -> None:
+    ours, limits = _Scope(decision), decision.limits
+    require("pool", pool.STEP_PROPERTIES, ours.pool_step(), view_words)
+    # For the other limits, single processes give way, and so in another order.
+    if limits.mode == "enforce" and limits.processes == UNLIMITED and not limits.memory:
+        require("capacity", ORDER, ours.capacity_step(), view_words)
 
 
 class _Scope:
-    """What a step did within one budget."""
+    """Puts a decision into the terms of the specification."""
 
-    def __init__(
-        self,
-        bounds: Size,
-        facts: Facts,
-        table: Table,
-        moment: Moment,
-        label: str,
-        chosen: list[Key],
-        granted: list[Key],
-    ) -> None:
-        self.bounds, self.facts, self.moment, self.label = bounds, facts, moment, label
-        self.chosen = [key for key in chosen if key.scope == label]
-        self.entries = [it for group in table.scopes[label].names.values() for it in group.values()]
-        self.promised = {
-            it.key.name for it in self.entries if it.obstacle == "exit" and not it.granted
-        }
-        self.had_slot = {it.key.name for it in self.entries if it.granted and it.key not in granted}
-        self.newcomers = {key.name for key in granted if key.scope == label} - self.had_slot
+    def __init__(self, decision: _Decision) -> None:
+        self.decision, entries, granted = decision, decision.entries, decision.granted
+        self.chosen = [key for key in decision.chosen if key.scope == decision.scope]
+        self.grants = {key for key, has_grant, _, _ in entries if has_grant}
+        self.with_slot = {key.name for key, _, takes_slot, _ in entries if takes_slot}
+        self.heirs = {key for key, _, _, is_heir in entries if is_heir}
+        self.promised = {key.name for key in self.heirs - self.grants}
+        self.had_slot = {key.name for key in self.grants if key not in granted}
+        self.newcomers = set(self._names(granted)) - self.had_slot
         # Each waiting name has its best rank. Failed ones take turns, behind all others.
         self.ranks: dict[str, float] = {}
-        for turn, (key, rank) in sorted(enumerate(moment.line.items()), key=lambda it: it[1][1]):
-            if key.scope == label and (key in facts.line or key in granted):
+        for turn, (key, rank) in sorted(enumerate(decision.line), key=lambda it: it[1][1]):
+            if key.scope == decision.scope and (key in decision.still_waiting or key in granted):
                 self.ranks.setdefault(
                     key.name, _BEHIND_THE_CONFIG + turn if rank == FAILED else rank
                 )
 
     def pool_step(self) -> pool.Step:
-        facts, moment, ranks = self.facts, self.moment, self.ranks
+        decision, ranks = self.decision, self.ranks
         told, restarts, otherwise, batches = list[Key](), list[Key](), list[Key](), []
-        for it in moment.effects:
-            if type(it) is Refused:
-                (told if it.obstacle == "slot" else otherwise).append(it.key)
-            elif type(it) is Restarted:
-                (restarts if it.outcome == "slot" else otherwise).append(it.key)
-            elif type(it) is Report and it.scope == self.label and type(it.event) is RefusedBatch:
-                batches.append(tuple(sorted(it.event.refused_servers)))
-        if moment.kind == "give_up" and batches:
-            told += moment.keys  # Its caller learns of it from the result.
-        served = [it.key for it in self.entries if it.granted or it.obstacle == "exit"] + otherwise
+        for kind, subject, detail in decision.answers:
+            if kind != "batch":
+                ours = told if kind == "lease" else restarts
+                (ours if detail == "slot" else otherwise).append(subject)
+            elif detail == decision.scope:
+                batches.append(subject)
+        if batches:
+            told += decision.given_up  # Its caller learns of it from the result.
+        served = {*self.grants, *self.heirs, *otherwise}
         # A promise lapses if it rested on another's, which is then withdrawn.
-        lapsed = [key for key in told + restarts if key not in moment.asked]
-        waiting = {it.key.name for it in self.entries if it.key in facts.line} - {
-            it.key.name for it in self.entries if it.takes_slot
-        }
+        lapsed = [key for key in told + restarts if key not in decision.asked]
+        waiting = set(self._names(decision.still_waiting)) - self.with_slot
         return pool.Step(
-            cap=self.bounds.cap if self.bounds.mode == "enforce" else None,
-            in_use=frozenset(map(key_of, filter(facts.is_wanted, self.chosen))),
-            claimed=frozenset(
-                [it.key.name for it in self.entries if it.granted and facts.is_wanted(it.key)]
-            )
-            | self.promised,
+            cap=decision.limits.cap if decision.limits.mode == "enforce" else None,
+            in_use=frozenset(map(key_of, decision.wanted.intersection(self.chosen))),
+            claimed=frozenset([*self._names(self.grants & decision.wanted), *self.promised]),
             ended=frozenset(map(key_of, self.chosen)),
-            turned_away=self._names([key for key in moment.asked if key not in served] + lapsed),
+            turned_away=self._names([key for key in decision.asked if key not in served] + lapsed),
             told=self._names(told + restarts),
             batches=tuple(batches),
-            refused_restarts=self._names(
-                [key for key in restarts if key.name not in self._names(told)]
-            ),
-            refilled=tuple(
-                [(name, ranks[name]) for name in self.newcomers if ranks[name] != URGENT]
-            ),
-            passed_over=tuple([(name, ranks[name]) for name in sorted(waiting) if name in ranks]),
+            refused_restarts=self._names(it for it in restarts if it.name not in self._names(told)),
+            refilled=tuple((it, ranks[it]) for it in sorted(self.newcomers) if ranks[it] != URGENT),
+            passed_over=tuple((it, ranks[it]) for it in sorted(waiting) if it in ranks),
         )
 
     def capacity_step(self) -> capacity.Step:
-        moment = self.moment
-        drained = moment.keys if moment.kind == "timer_fired" or not self.bounds.drain else ()
-        evicted = [key for key in self.chosen if key in moment.idle and key not in drained]
-        idle = [
-            key
-            for key in moment.idle
-            if key.scope == self.label and (key in evicted or key in self.facts.idle)
-        ]
+        decision = self.decision
+        idle = [key for key in decision.idle if key.scope == decision.scope]
+        line = [name for name, rank in self.ranks.items() if rank == URGENT]
         before = capacity.View(
-            limits_of(self.bounds),
-            processes=tuple([capacity.Process(key.name, "running", True) for key in idle]),
-            line=tuple(
-                [
-                    name
-                    for name, rank in self.ranks.items()
-                    if rank == URGENT and name not in self.had_slot
-                ]
-            ),
-            reconnecting=frozenset(
-                [it.key.name for it in self.entries if it.granted and it.key not in idle]
-            ),
+            decision.limits,
+            processes=tuple(capacity.Process(key.name, "running", True) for key in idle),
+            line=tuple(name for name in line if name not in self.had_slot),
+            reconnecting=frozenset(key.name for key in self.grants if key not in idle),
         )
         # A name that is promised a slot has its answer, and waits only for an exit.
         admitted = frozenset(self.newcomers and self.newcomers | self.promised)
-        return capacity.Step(before, admitted, tuple(dict.fromkeys(key.name for key in evicted)))
+        evicted = dict.fromkeys(key.name for key in self.chosen if key in idle)
+        return capacity.Step(before, admitted, tuple(evicted))
 
-    def _names(self, keys: list[Key]) -> tuple[str, ...]:
-        return tuple(sorted({key.name for key in keys if key.scope == self.label})) if keys else ()
+    def _names(self, keys: Iterable[Key]) -> tuple[str, ...]:
+        return tuple(sorted({key.name for key in keys if key.scope == self.decision.scope}))

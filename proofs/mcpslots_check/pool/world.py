@@ -105,7 +105,7 @@ class PoolWorld:
             facts.update_line(keys, table)
             line, idle = facts.line.copy(), tuple(facts.idle)
             effects = self.scheduler.finish()
-            if kind == "acquire" and Refused(subject, "slot") in effects:
+            if kind == "acquire" and subject in facts.line and Refused(subject, "slot") in effects:
                 self._give("release", subject, keys)  # A lease does not wait, so the hub lets go.
                 effects += self.scheduler.finish()
             self.effects += effects
