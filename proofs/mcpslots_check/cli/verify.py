@@ -22,7 +22,7 @@ class CannotRun(click.ClickException):
 @click.command()
 @click.option("--only", multiple=True, metavar="TEXT", help="Only properties whose id has TEXT.")
 @click.option("--list", "list_only", is_flag=True, help="List the properties and run nothing.")
-@click.option("--deep", is_flag=True, help="Also search the pool at larger bounds. Takes minutes.")
+@click.option("--deep", is_flag=True, help="Also search at larger sizes. Takes minutes.")
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 @click.option(
     "--workers",
@@ -44,7 +44,7 @@ def verify(
     workers: int,
     time_limit: float | None,
 ) -> None:
-    """Prove and check the installed budget and pool.
+    """Prove and check the installed budget and hub.
 
     Exit status: 0 if all holds, 1 if something is refuted or not proved, 2 if it could not run.
     """
@@ -94,5 +94,5 @@ def _select(jobs: list[Job], only: tuple[str, ...]) -> list[Job]:
 
 def _progress(job: Job, found: Mapping[str, Outcome]) -> str:
     outcome = worst(found.values())
-    name = posixpath.commonpath(list(found))
+    name = posixpath.commonpath(list(found)) or next(iter(found)).partition("/")[0]
     return f"{name}: {outcome.verdict} ({', '.join(filter(None, [job.method, outcome.reach]))})"

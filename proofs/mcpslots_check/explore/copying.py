@@ -73,7 +73,9 @@ def _functions(cls: Any, with_labels: bool) -> tuple[Callable[[Any], Any], Calla
     hints = get_type_hints(cls, include_extras=True)
     names: dict[str, Any] = {"OrderedDict": OrderedDict, "deque": deque}
     names["with_labels"] = with_labels
-    codes = {it.name: _code(hints[it.name], f"x.{it.name}", names, 0) for it in dataclasses.fields(cls)}
+    codes = {
+        it.name: _code(hints[it.name], f"x.{it.name}", names, 0) for it in dataclasses.fields(cls)
+    }
     copies = {name: copied for name, (copied, _) in codes.items()}
     frozen = "".join(f"{frozen}, " for _, frozen in codes.values() if frozen)
     return _copier(cls, copies, names), eval(f"lambda x: ({frozen})", names)

@@ -1,6 +1,6 @@
 """The hub's rows of `mcpslots-check verify`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from functools import partial
 
 from hypothesis import strategies as st
@@ -9,12 +9,15 @@ from mcpslots.core import effects as fx
 from mcpslots.core.scheduler.effects import Limits
 from mcpslots.core.state import Settings
 from mcpslots_check.explore.jobs import search, witnessed
+from mcpslots_check.explore.search import explore
 from mcpslots_check.explore.walk import walk
 from mcpslots_check.explore.world import Move
 from mcpslots_check.isolation import scenarios
 from mcpslots_check.isolation.client import Profile
+from mcpslots_check.isolation.properties import PROPERTIES
 from mcpslots_check.isolation.server import Traits
-from mcpslots_check.isolation.world import PROPERTIES, Actor, HubWorld, Scenario
+from mcpslots_check.isolation.setting import Actor
+from mcpslots_check.isolation.world import HubWorld, Scenario
 from mcpslots_check.verify.job import Job, Outcome, Property
 
 REACHED = Property(
@@ -65,13 +68,19 @@ _scenarios = st.builds(
 
 def jobs(deep: bool) -> list[Job]:
     return [
-        Job("search", (*PROPERTIES, REACHED), partial(_search, scenarios.DEFAULT)),
+        Job(
+            "search",
+            PROPERTIES,
+            partial(search, "scenarios", scenarios.DEFAULT, PROPERTIES),
+            cost=5,
+        ),
         *(
             Job("search", PROPERTIES, partial(search, it.name, [it], PROPERTIES), 7200)
             for it in scenarios.DEEP
             if deep
         ),
-        Job("Hypothesis", (RANDOM,), run_random),
+        Job("search", (REACHED,), find_witnesses, cost=0.5),
+        Job("Hypothesis", (RANDOM,), run_random, cost=2),
     ]
 
 
@@ -79,13 +88,12 @@ def run_random(examples: int = 150) -> dict[str, Outcome]:
     return {RANDOM.id: walk(_scenarios, examples, 30, _shown_by, WITNESSES)}
 
 
-def _search(searched: Sequence[Scenario]) -> dict[str, Outcome]:
+def find_witnesses() -> dict[str, Outcome]:
     seen: set[str] = set()
-    title = f"{len(searched)} scenarios"
-    outcomes = search(
-        title, searched, PROPERTIES, observe=lambda *step: seen.update(_shown_by(*step))
-    )
-    return {**outcomes, REACHED.id: witnessed(WITNESSES, seen)}
+    for scenario in scenarios.DEFAULT:
+        if scenario.name in ("two writers", "questions", "sleep by request", "a stale catalog"):
+            explore(scenario.world(), observe=lambda *step: seen.update(_shown_by(*step)))
+    return {REACHED.id: witnessed(WITNESSES, seen)}
 
 
 def _shown_by(move: Move, world: HubWorld) -> Iterator[str]:

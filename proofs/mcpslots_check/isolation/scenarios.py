@@ -4,7 +4,8 @@ from mcpslots.core.scheduler.effects import Limits
 from mcpslots.core.state import Settings
 from mcpslots_check.isolation.client import Profile
 from mcpslots_check.isolation.server import Traits
-from mcpslots_check.isolation.world import Actor, Scenario
+from mcpslots_check.isolation.setting import Actor
+from mcpslots_check.isolation.world import Scenario
 
 OLD, NEW = Profile("handshake"), Profile("stateless")
 OTHER = Profile(capability="elicitation")

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from math import inf
 
 from hypothesis import strategies as st
 
@@ -18,37 +19,35 @@ from mcpslots_spec.vocabulary import Mode
 ALL_ASKS = "acquire call discover restart replace"
 LENIENT: tuple[Mode, ...] = ("warn", "off")
 WIDE, LONG = Bounds((2, 2), 1, configs_at_once=1), Bounds((1, 1, 1), 2)
+FOUR = Bounds((2, 1, 1), 2, reconnect=())
 
-# The smallest search goes first, because its counterexamples are the easiest to read.
+# Each group is one job, and has its cost in seconds. Its smallest search goes first, because the
+# counterexamples of that are the easiest to read.
 DEFAULT = {
-    "several processes of a name": [
+    ("two processes of a name", 1.5): [
         Bounds((2,), 1, asks="acquire", labels=True),
         Bounds((2,), 1),
-        WIDE,
     ],
-    "three names": [LONG],
-    "three processes of a name": [
-        Bounds((3,), 1, reconnect=()),
-        Bounds((2, 1, 1), 2, reconnect=(), asks="acquire discover", configs_at_once=1),
-    ],
-    "warn and off": [
-        replace(bounds, mode=mode)
+    ("two names of two processes", 7): [WIDE],
+    ("three names", 6): [Bounds((1, 1, 1), 1), LONG],
+    ("three processes of a name", 4): [Bounds((3,), 1, reconnect=())],
+    ("four processes", 7): [replace(FOUR, asks="acquire discover", configs_at_once=1)],
+    **{
+        (f"mode {mode}", 4.5): [
+            Bounds((2,), 1, mode),
+            replace(LONG, mode=mode, reconnect=()),
+            replace(WIDE, mode=mode, reconnect=(), asks="acquire discover"),
+        ]
         for mode in LENIENT
-        for bounds in (
-            Bounds((2,), 1),
-            replace(WIDE, reconnect=(), asks="acquire discover"),
-            replace(LONG, reconnect=()),
-        )
-    ],
-    "variants": [
-        Bounds((1, 1), 1, asks=ALL_ASKS, stale=True),
-        Bounds((1, 1, 1), 1),
+    },
+    ("variants", 2.5): [
         Bounds((1, 1), 1, drain=0, stale=True),
         Bounds((1, 1), 1, reconnect=(1, 2), retry=(1, 2)),
         Bounds((1, 1), None),
         Bounds((1,), 1, scopes=2, processes=1),
+        Bounds((1, 1), 1, asks=ALL_ASKS, stale=True),
     ],
-    "waiting calls": [
+    ("waiting calls", 1.5): [
         Bounds((1, 1, 1), 1, asks="call"),
         Bounds((1, 1, 1, 1), 2, asks="call"),
         Bounds((2, 1), 1, asks="call discover", reconnect=(), configs_at_once=1),
@@ -58,18 +57,16 @@ DEFAULT = {
         Bounds((1, 1), None, starts=1, asks="call discover"),
     ],
 }
-DEEP = {
-    "two names of two processes": [Bounds((2, 2), 1)],
-    "three processes of a name": [
-        Bounds((3,), 1),
-        Bounds((2, 1, 1), 2, reconnect=(), configs_at_once=1),
-    ],
-    "warn and off": [replace(it, mode=mode) for it in (WIDE, LONG) for mode in LENIENT],
-    "four names": [
-        Bounds((1, 1, 1, 1), 2, reconnect=()),
-        Bounds((1, 1, 1), 2, asks="call discover"),
-    ],
-}
+DEEP = [
+    Bounds((2, 2), 1),
+    Bounds((3,), 1),
+    replace(FOUR, configs_at_once=1),
+    *(replace(it, mode=mode) for it in (WIDE, LONG) for mode in LENIENT),
+    Bounds((1, 1, 1, 1), 2, reconnect=()),
+    Bounds((1, 1, 1), 2, asks="call discover"),
+    Bounds((2,), 1, stale=True, labels=True),
+    Bounds((1, 1, 1), 1, labels=True),
+]
 
 REACHED = Property(
     "pool/witnesses", "The search reaches eviction, promise, refill, retry, reconnect and restart."
@@ -91,17 +88,15 @@ _sizes = st.builds(
 
 
 def jobs(deep: bool) -> list[Job]:
-    def searching(groups: dict[str, list[Bounds]], time_limit: float) -> list[Job]:
-        return [
-            Job("search", PROPERTIES, partial(search, title, searches, PROPERTIES), time_limit)
-            for title, searches in groups.items()
-        ]
+    def searching(title: str, searches: list[Bounds], time_limit: float, cost: float) -> Job:
+        run = partial(search, title, searches, PROPERTIES)
+        return Job("search", PROPERTIES, run, time_limit, cost)
 
     return [
-        *searching(DEFAULT, 600),
-        *searching(DEEP if deep else {}, 7200),
-        Job("search", (REACHED,), find_witnesses),
-        Job("Hypothesis", (RANDOM,), run_random),
+        *(searching(title, group, 600, cost) for (title, cost), group in DEFAULT.items()),
+        *(searching(str(it), [it], 7200, inf) for it in DEEP if deep),
+        Job("search", (REACHED,), find_witnesses, cost=0.2),
+        Job("Hypothesis", (RANDOM,), run_random, cost=2),
     ]
 
 

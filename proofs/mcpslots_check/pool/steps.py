@@ -51,12 +51,16 @@ def check(bounds: Size, facts: Facts, table: Table, moment: Moment) -> None:
         elif type(it) is Report and type(it.event) is RefusedBatch:
             answers.append(("batch", tuple(sorted(it.event.refused_servers)), it.scope))
     granted = [
-        key for key in moment.line if key not in facts.line and (at := table.get(key)) and at.granted
+        key
+        for key in moment.line
+        if key not in facts.line and (at := table.get(key)) and at.granted
     ]
     if not (chosen or granted or answers or moment.asked):
         return
     drained = keys if kind == "timer_fired" or not bounds.drain else ()
-    idle = tuple([it for it in moment.idle if it in facts.idle or (it in chosen and it not in drained)])
+    idle = tuple(
+        [it for it in moment.idle if it in facts.idle or (it in chosen and it not in drained)]
+    )
     for label in bounds.scope_list:
         entries = [
             (it.key, it.granted, it.takes_slot, it.obstacle == "exit")

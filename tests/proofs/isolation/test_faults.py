@@ -6,8 +6,8 @@ from mcpslots.core import calls, from_server, instances, lists, placement, proce
 from mcpslots.protocol import eras
 from mcpslots_check.explore.jobs import search
 from mcpslots_check.isolation import jobs
+from mcpslots_check.isolation.properties import PROPERTIES
 from mcpslots_check.isolation.scenarios import DEFAULT
-from mcpslots_check.isolation.world import PROPERTIES
 from tests.support.faulty_cores import Fault
 
 pytestmark = pytest.mark.checkers

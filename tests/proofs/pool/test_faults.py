@@ -105,8 +105,14 @@ FAULTS = {
     "a failed server keeps its place in the config": Fault(
         "pool/refill-follows-config-order", Scheduler._recover, {"= AFTER_FAILURE,": "= 0,"}, THREE
     ),
-    "failing processes hand their slot round": Fault(
+    "a server that never starts keeps its slot": Fault(
         "pool/failing-servers-starve-nobody",
+        Scheduler._recover,
+        {"entry.reconnects is not None and ": "", "[entry.reconnects]": "[0]"},
+        Bounds((1, 1), 1, asks="discover"),
+    ),
+    "failing processes hand their slot round": Fault(
+        "pool/refill-follows-config-order",
         slots._may_join,
         {"return scope.is_connected(entry.key.name)": "return scope.has_slot(entry.key.name)"},
         Bounds((2, 1), 1, asks="discover", reconnect=()),
