@@ -53,19 +53,23 @@ def connected_means_serving(view: View) -> bool:
     return view.snapshot is None or view.snapshot.connected == view.serving
 
 
+def true_counts(view: View) -> dict[str, object]:
+    names, processes = len(view.serving), len(view.running)
+    return {"clientCount": names, "liveCount": names, "subprocessCount": processes}
+
+
 def counts_are_true(view: View) -> bool:
     snapshot, forecast = view.snapshot, view.forecast
     if snapshot is None:
         return True
-    names, processes = len(view.serving), len(view.running)
-    true = {"clientCount": names, "liveCount": names, "subprocessCount": processes}
+    names = len(view.serving)
     budget_is_true = forecast.mode == "off" or (
         snapshot.cap == snapshot.cell.get("budget") == forecast.cap
         and snapshot.cell.get("mode") == forecast.mode
         and all(count >= names for count in snapshot.reserved.values())  # more is a leak
     )
     return (
-        snapshot.counts.items() <= true.items()
+        snapshot.counts.items() <= true_counts(view).items()
         and snapshot.mode == forecast.mode
         and budget_is_true
     )

@@ -1,14 +1,65 @@
-"""What a finding shows of each step: the processes, and whatever its property is about."""
+"""Says what a property expected after one step of a scenario, and what the audit saw."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from math import inf
 
-from mcpslots_spec.daemon import Property
+from mcpslots_check.reporting.text import counted
+from mcpslots_check.reporting.timeline import Check, Verdict
+from mcpslots_spec.daemon import Property, true_counts
 from mcpslots_spec.scenario import Due
 from mcpslots_spec.view import Event, View
 
 
-def describe(prop: Property, view: View) -> str:
+def checks_of(prop: Property, view: View, is_broken: bool) -> tuple[Check, ...]:
+    """Return the single values that are wrong, if any, and last the property as a whole."""
+    # A play does not wait for a property that another play has broken, so it may be false here.
+    holds = prop.applies(view) and prop.always(view) and prop.at_rest(view)
+    verdict: Verdict = "breaks" if is_broken else "agrees" if holds else "not judged"
+    values = _values(prop, view) if is_broken else ()
+    wrong = (Check(name, str(due), str(got), "differs") for name, due, got in values if due != got)
+    expected = _expected(prop, view) if prop.applies(view) else "The property does not apply here."
+    return (*wrong, Check(prop.name, expected, _seen(prop, view), verdict))
+
+
+def _values(prop: Property, view: View) -> Iterator[tuple[str, object, object]]:
+    """Yield the name, the right value and the given value of the snapshot's exact parts."""
+    snapshot, forecast = view.snapshot, view.forecast
+    if snapshot is None:
+        return
+    if prop.name == "snapshot/connected":
+        yield "connected", _names(view.serving), _names(snapshot.connected)
+    if prop.name == "snapshot/refused" and forecast.is_exact and forecast.open_sessions:
+        yield "refused", _names(forecast.refused), _names(snapshot.refused)
+        if snapshot.cell:
+            yield "refusedCount", len(forecast.refused), snapshot.cell["refusedCount"]
+    if prop.name == "snapshot/counts":
+        yield from ((name, true_counts(view)[name], n) for name, n in snapshot.counts.items())
+        yield "budgetMode", forecast.mode, snapshot.mode
+        if forecast.mode != "off":
+            yield "clientBudget", forecast.cap, snapshot.cap
+            for key, due in (("budget", forecast.cap), ("mode", forecast.mode)):
+                yield f"workspace's {key}", due, snapshot.cell.get(key, "absent")
+            least = len(view.serving)
+            too_few = {name: n for name, n in snapshot.reserved.items() if n < least}
+            yield from ((name, f"{least} or more", n) for name, n in too_few.items())
+
+
+def _expected(prop: Property, view: View) -> str:
+    """Give the property in this moment's names and numbers, or else in its general words."""
+    match prop.name:
+        case "cap/enforced":
+            return f"running: at most {counted(view.forecast.cap, 'name')} at any time"
+        case "cap/admitted-run":
+            return f"running, and free to restart: {_names(view.forecast.must_run)}"
+        case "leaks/slot":
+            slots = counted(len(set(view.running)), "slot")
+            return f"snapshot: at most {slots} reserved\nno restart refused while a slot is free"
+        case _:
+            return prop.statement
+
+
+def _seen(prop: Property, view: View) -> str:
+    """List the processes that run, and whatever else the property is about."""
     group, _, rule = prop.name.partition("/")
     lines = [f"running: {_names(view.running)}"]
     if view.refused_restarts:

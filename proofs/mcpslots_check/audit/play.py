@@ -5,9 +5,10 @@ from dataclasses import dataclass, field, replace
 from math import inf
 from pathlib import Path
 
-from mcpslots_check.audit.evidence import describe
+from mcpslots_check.audit.evidence import checks_of
 from mcpslots_check.audit.patience import FairClock
 from mcpslots_check.audit.subject import LEAST_PATIENCE, START_UP_LIMIT, Subject, started
+from mcpslots_check.reporting.timeline import Check
 from mcpslots_spec.daemon import PROPERTIES, Property
 from mcpslots_spec.scenario import Scenario
 from mcpslots_spec.view import View
@@ -32,7 +33,7 @@ class Setup:
 class Breach:
     property: Property
     scenario: Scenario  # up to the step that showed it
-    seen: tuple[str, ...]  # after each step
+    checks: tuple[tuple[Check, ...], ...]  # These are grouped by step.
     waited: float | None  # None if it broke what must always hold
     shows_alone: bool  # or it may have come late, during the wait for another property
 
@@ -67,7 +68,7 @@ class _Play:
         self._setup, self._scenario, self._subject, self._record = setup, scenario, subject, record
         self._judged = judged
         self._intact = list(dict.fromkeys((*judged, *PACE)))
-        self._seen: dict[Property, list[str]] = {prop: [] for prop in judged}
+        self._seen: dict[Property, list[tuple[Check, ...]]] = {prop: [] for prop in judged}
 
     async def run(self) -> None:
         for number, step in enumerate(self._scenario.steps, 1):
@@ -79,7 +80,7 @@ class _Play:
                     self._record.cut_short_by += [p for p in PACE if p not in self._intact][:1]
                 return
             for prop, seen in self._seen.items():
-                seen.append(describe(prop, view))
+                seen.append(checks_of(prop, view, is_broken=False))
 
     def _is_over(self) -> bool:
         lost_pace = any(prop not in self._intact for prop in PACE)
@@ -131,7 +132,7 @@ class _Play:
         self._intact.remove(prop)
         if prop in self._judged:
             so_far = replace(self._scenario, steps=tuple(view.forecast.steps))
-            seen = (*self._seen[prop], describe(prop, view))
+            seen = (*self._seen[prop], checks_of(prop, view, is_broken=True))
             shows_alone = waited is not None or len(self._judged) == 1
             self._record.breaches.append(Breach(prop, so_far, seen, waited, shows_alone))
             self._record.broken.add(prop)

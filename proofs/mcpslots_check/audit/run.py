@@ -15,6 +15,7 @@ from mcpslots_check.audit.scenarios import FIXED, generate
 from mcpslots_check.reporting.console import progress
 from mcpslots_check.reporting.report import CaseResult, Finding, Report, Table
 from mcpslots_check.reporting.text import CouldNotRun, shell_command
+from mcpslots_check.reporting.timeline import Moment, Timeline
 from mcpslots_spec.daemon import ADVICE, PROPERTIES, Property
 from mcpslots_spec.scenario import Scenario
 
@@ -101,7 +102,8 @@ def _finding(breach: Breach, is_minimal: bool, plan: Plan) -> Finding:
     detail = f"Scenario: {scenario}{cut_short}"
     if breach.waited is not None:
         detail += f"\nAfter the last step it stayed false for {breach.waited:g} s."
-    steps = map(write_step, breach.scenario.steps)
+    steps = list(zip(map(write_step, breach.scenario.steps), breach.checks, strict=True))
+    moments = (Moment(n, step, checks=checks) for n, (step, checks) in enumerate(steps, 1))
     cases = (prop.name,) if prop in PROPERTIES else ()
     only = ["-k", prop.name] if cases and breach.shows_alone else []
     replay = ["mcpslots-check", "audit", *only, "--scenario", scenario, *plan.replay_options]
@@ -110,6 +112,7 @@ def _finding(breach: Breach, is_minimal: bool, plan: Plan) -> Finding:
         prop.statement,
         cases,
         detail,
-        Table(("step", "seen"), tuple(zip(steps, breach.seen, strict=True))),
+        Table(("step", "seen"), tuple((step, checks[-1].actual) for step, checks in steps)),
         shell_command([*replay, "--", *plan.command]),
+        Timeline(tuple(moments)),
     )

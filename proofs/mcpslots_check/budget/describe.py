@@ -38,6 +38,10 @@ def describe_history(start: State, calls: Sequence[Call]) -> str:
     return "\n".join(lines + [f"budget.{describe_call(call)}" for call in calls])
 
 
+def state_fields(state: State, prefix: str = "") -> tuple[tuple[str, str], ...]:
+    return tuple((prefix + it.name, describe(getattr(state, it.name))) for it in fields(state))
+
+
 def _joined(values: Iterable[object]) -> str:
     return ", ".join(map(describe, values))
 

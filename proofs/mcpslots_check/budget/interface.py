@@ -8,6 +8,7 @@ from typing import Any, TypeAlias
 from unittest.mock import patch
 
 from mcpslots import MCP_BUDGET_REARM_FRACTION, MCP_BUDGET_WARN_FRACTION, McpBudget
+from mcpslots_check.reporting.timeline import Check, Moment, Timeline
 from mcpslots_check.verify.job import Outcome
 from mcpslots_spec.vocabulary import BudgetEvent
 
@@ -119,5 +120,7 @@ def check_interface() -> Outcome:
                 wrong = ("no exception", repr(error))
             if wrong:
                 detail = f"{example.__doc__}\nexpected: {wrong[0]}\nactual:   {wrong[1]}"
-                return Outcome("refuted", "", detail)
+                check = Check("outcome", str(wrong[0]), str(wrong[1]), "differs")
+                timeline = Timeline((Moment(1, str(example.__doc__), checks=(check,)),))
+                return Outcome("refuted", "", detail, timeline=timeline)
     return Outcome("holds", f"{len(EXAMPLES)} examples")

@@ -1,12 +1,14 @@
 """Runs a history on real containers, and stops at the first thing that is wrong."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 from mcpslots import McpBudget
 from mcpslots_check.budget.abstraction import put_in_state, state_of
-from mcpslots_check.budget.describe import describe, describe_history
+from mcpslots_check.budget.describe import describe, describe_call, describe_history, state_fields
 from mcpslots_check.budget.driver import perform
+from mcpslots_check.reporting.timeline import Check, Moment, Timeline
+from mcpslots_check.verify.job import Outcome
 from mcpslots_spec.budget import State, Step
 from mcpslots_spec.calls import Call, step
 from mcpslots_spec.invariants import INVARIANTS
@@ -14,8 +16,12 @@ from mcpslots_spec.vocabulary import BudgetEvent
 
 
 class Breach(Exception):
-    def __init__(self, expected: str, actual: str) -> None:
-        super().__init__(f"expected: {expected}\nactual:   {actual}")
+    """A call went wrong. With a `field`, `expected` is its value; without one, it is a rule."""
+
+    def __init__(self, expected: str, actual: str, field: str = "") -> None:
+        label = field and f"{field} "
+        super().__init__(f"expected: {label}{expected}\nactual:   {label}{actual}")
+        self.check = Check(field or "rule", expected, actual, "differs" if field else "breaks")
 
 
 class ModelRun:
@@ -69,12 +75,12 @@ class Lockstep(ModelRun):
             ("state", state_of(budget), state),
         ):
             if type(actual) is not type(expected) or actual != expected:
-                raise Breach(f"{what} {describe(expected)}", f"{what} {describe(actual)}")
+                raise Breach(describe(expected), describe(actual), what)
         return taken
 
 
-def explain(kind: type[ModelRun], start: State, calls: Sequence[Call], breach: Breach) -> str:
-    """A failing history, less every call that it fails without."""
+def explain(kind: type[ModelRun], start: State, calls: Sequence[Call], breach: Breach) -> Outcome:
+    """Report a failing history, after dropping every call that the failure does not need."""
     calls = list(calls)
     for index in reversed(range(len(calls))):
         run, shorter = kind(start), calls[:index] + calls[index + 1 :]
@@ -83,4 +89,24 @@ def explain(kind: type[ModelRun], start: State, calls: Sequence[Call], breach: B
                 run.call(call)
         except Breach as still:
             calls, breach = shorter, still
-    return f"{describe_history(start, calls)}\n{breach}"
+    detail = f"{describe_history(start, calls)}\n{breach}"
+    moments = tuple(_moments(kind(start), calls, breach))
+    timeline = Timeline(moments, describe_history(start, []), "Call")
+    return Outcome("refuted", "", detail, timeline=timeline)
+
+
+def _moments(run: ModelRun, calls: Sequence[Call], breach: Breach) -> Iterator[Moment]:
+    for number, call in enumerate(calls, 1):
+        try:
+            taken = run.call(call)
+        except Breach as again:
+            state = state_fields(run.state, "model's ")
+            yield Moment(number, describe_call(call), "", (again.check,), state)
+            return
+        seen = {"result": describe(taken.result), "events": describe(taken.events)}
+        checks = [Check(name, value, value, "agrees") for name, value in seen.items()]
+        if number == len(calls):
+            checks = [breach.check]  # The fault did not show this time, but it did before.
+        answer = "" if taken.result is None else seen["result"]
+        state = state_fields(taken.state, "model's ")
+        yield Moment(number, describe_call(call), answer, tuple(checks), state)

@@ -103,7 +103,7 @@ def run_machine(kind: type[ModelRun], examples: int = 200) -> Outcome:
     try:
         run_seeded(machine, examples, steps=30)
     except _Failure as failure:
-        return Outcome("refuted", "", explain(*failure.history))
+        return explain(*failure.history)
     reach = f"{seen['examples']:,} examples, {seen['calls']:,} calls"
     if missed := [milestone for milestone in MILESTONES if not seen[milestone]]:
         return Outcome("not proved", reach, f"No example reached {', or '.join(missed)}.")

@@ -1,16 +1,15 @@
-"""Proves the theorems, and explains a counterexample by running it again without the solver."""
+"""Proves the theorems about the budget, and finds the witnesses that they are not vacuous."""
 
 import inspect
 from collections.abc import Iterable
 from typing import Any
 
-from mcpslots_check.budget.contracts import SUBJECTS, THEOREMS, Theorem, guarantees, subjects
-from mcpslots_check.budget.describe import describe, describe_call
+from mcpslots_check.budget.contracts import SUBJECTS, THEOREMS, Theorem, subjects
+from mcpslots_check.budget.counterexample import refuted_by, where
 from mcpslots_check.budget.given import Given
 from mcpslots_check.budget.prover import Arguments, Confirmed, Counterexample, Unproved, prove
 from mcpslots_check.budget.stand_ins import Unsupported
 from mcpslots_check.budget.together import VALUES, Member, together
-from mcpslots_check.budget.transition import Transition
 from mcpslots_check.budget.witnesses import WITNESSES, never
 from mcpslots_check.verify.job import Outcome, worst
 
@@ -48,7 +47,7 @@ def _refute(theorem: Theorem, given: Given) -> Outcome | None:
             continue  # the next search runs into it, and says why
         except Exception:
             pass  # an exception refutes the theorem too
-        return _refuted(theorem, {"given": given, member.parameter: value})
+        return refuted_by(theorem, {"given": given, member.parameter: value})
     return None
 
 
@@ -63,18 +62,9 @@ def check_theorem(name: str, subject: str | None) -> Outcome:
         case Confirmed():
             return PROVED
         case Unproved(reason):
-            return Outcome("not proved", "", _where(fixed) + reason)
+            return Outcome("not proved", "", where(fixed) + reason)
         case Counterexample(arguments):
-            return _refuted(theorem, arguments)
-
-
-def _refuted(theorem: Theorem, arguments: Arguments) -> Outcome:
-    return Outcome("refuted", "", _where(arguments) + _explain(theorem, arguments))
-
-
-def _where(arguments: Arguments) -> str:
-    subject = arguments.get("subject")
-    return "".join(f"On the {name}:\n" for name in SUBJECTS if SUBJECTS[name] is subject)
+            return refuted_by(theorem, arguments)
 
 
 def check_witnesses() -> Outcome:
@@ -91,30 +81,3 @@ def _shows(arguments: Arguments) -> bool:
         return bool(arguments["witness"].test(inspect.unwrap(never)(**arguments)))
     except Exception:
         return False
-
-
-def _explain(theorem: Theorem, arguments: Arguments) -> str:
-    if given := arguments.get("given"):
-        lines = [f"state:    {describe(given.state())}", f"call:     {describe_call(given.call)}"]
-        if given.live is not None:
-            lines.append(f"live:     {given.live}")
-    else:
-        config = arguments["config"]
-        lines = [f"call:     McpBudget(client_budget={config.cap}, mode={config.mode!r})"]
-    try:
-        result = inspect.unwrap(theorem)(**arguments)
-        values = {**arguments, "result": result}
-        lines += [f"expected: {c.description}" for c in guarantees(theorem) if not c.holds(values)]
-    except Exception as error:
-        return "\n".join([*lines, "expected: no exception", f"actual:   {error!r}"])
-    parts = {"actual": result} if isinstance(result, Transition) else vars(result)
-    for label, part in parts.items():
-        if not isinstance(part, bool):  # its clause has said it all
-            lines.append(f"{label + ':':<9} {_outcome(part)}")
-    return "\n".join(lines)
-
-
-def _outcome(part: object) -> str:
-    if isinstance(part, Transition):
-        return f"{part.answer!r}, events {describe(part.events)}, then {describe(part.after)}"
-    return describe(part)

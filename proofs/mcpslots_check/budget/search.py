@@ -42,14 +42,14 @@ def search(all_bounds: Iterable[Bounds] = BOUNDS) -> Outcome:
     for bounds in all_bounds:
         for start in (State(mode, cap) for cap in bounds.caps for mode in MODES):
             found = _explore(start, bounds)
-            if isinstance(found, str):
-                return Outcome("refuted", "", found)
+            if isinstance(found, Outcome):
+                return found
             states += found
     return Outcome("holds", f"{states:,} states")
 
 
-def _explore(start: State, bounds: Bounds) -> int | str:
-    """The number of states, or a shortest failing history."""
+def _explore(start: State, bounds: Bounds) -> int | Outcome:
+    """Return the number of states, or a refutation with a shortest failing history."""
     calls, run = bounds.calls(), Lockstep(start)
     paths: dict[State, tuple[Call, ...]] = {start: ()}
     frontier = deque([start])

@@ -18,6 +18,7 @@ from typing import Any, Literal, TypeAlias
 from mcpslots import McpBudget
 from mcpslots_check.budget.describe import describe, describe_call, describe_history
 from mcpslots_check.budget.driver import perform
+from mcpslots_check.reporting.timeline import Check, Moment, Timeline
 from mcpslots_check.verify.job import Outcome
 from mcpslots_spec.budget import State
 from mcpslots_spec.calls import (
@@ -132,7 +133,7 @@ def check_threads(histories: int = 1000) -> Outcome:
         start = State("warn" if seed % 5 == 4 else "enforce", 1 + seed % 3)
         operations, events = _record(start, seed)
         if not is_linearizable(start, operations, events):
-            return Outcome("refuted", "", _explain(start, operations, events))
+            return _explain(start, operations, events)
         overlapping += any(b.began < a.returned for a, b in combinations(operations, 2))
     reach = f"{overlapping:,} concurrent histories"
     if overlapping < histories / 2:
@@ -140,13 +141,18 @@ def check_threads(histories: int = 1000) -> Outcome:
     return Outcome("holds", reach)
 
 
-def _explain(start: State, operations: list[Operation], events: list[BudgetEvent]) -> str:
-    lines = [describe_history(start, [])]
-    for operation in sorted(operations, key=lambda operation: operation.began):
+def _explain(start: State, operations: list[Operation], events: list[BudgetEvent]) -> Outcome:
+    moments = []
+    for number, operation in enumerate(sorted(operations, key=lambda it: it.began), 1):
         action = operation.action
         spelled = action if isinstance(action, str) else describe_call(action)
         span = f"{operation.began:>2} to {operation.returned:>2}"
-        lines.append(f"time {span}: {spelled} -> {describe(operation.result)}")
-    lines.append("expected: an order of these in which the model gives these results and events")
-    lines.append(f"actual:   there is none; the events were {describe(tuple(events))}")
-    return "\n".join(lines)
+        moments.append(Moment(number, f"time {span}: {spelled}", describe(operation.result)))
+    expected = "an order of these in which the model gives these results and events"
+    actual = f"there is none; the events were {describe(tuple(events))}"
+    setting = describe_history(start, [])
+    calls = [f"{moment.action} -> {moment.outcome}" for moment in moments]
+    detail = "\n".join([setting, *calls, f"expected: {expected}", f"actual:   {actual}"])
+    check = Check("the whole history", expected, actual, "breaks")
+    moments.append(Moment(len(moments) + 1, "all threads have ended", checks=(check,)))
+    return Outcome("refuted", "", detail, timeline=Timeline(tuple(moments), setting))

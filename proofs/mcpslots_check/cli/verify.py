@@ -6,12 +6,16 @@ import sys
 import time
 from collections.abc import Mapping
 from dataclasses import replace
+from pathlib import Path
 
 import click
 from rich.console import Console
 
+from mcpslots_check.reporting.files import html_option, write_html
+from mcpslots_check.reporting.html.page import Page
 from mcpslots_check.verify import report
 from mcpslots_check.verify.job import Job, Outcome, worst
+from mcpslots_check.verify.page import page_of
 from mcpslots_check.verify.runner import run_jobs
 
 
@@ -24,6 +28,7 @@ class CannotRun(click.ClickException):
 @click.option("--list", "list_only", is_flag=True, help="List the properties and run nothing.")
 @click.option("--deep", is_flag=True, help="Also search at larger sizes. Takes minutes.")
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+@html_option
 @click.option(
     "--workers",
     type=click.IntRange(min=1),
@@ -41,6 +46,7 @@ def verify(
     list_only: bool,
     deep: bool,
     as_json: bool,
+    html: Path | None,
     workers: int,
     time_limit: float | None,
 ) -> None:
@@ -48,7 +54,11 @@ def verify(
 
     Exit status: 0 if all holds, 1 if something is refuted or not proved, 2 if it could not run.
     """
-    jobs = _select(_all_jobs(deep), only)
+    try:
+        jobs = _select(_all_jobs(deep), only)
+    except CannotRun as error:
+        write_html(html, Page("verify", "could not run", error=error.message))
+        raise
     if list_only:
         for decided in dict.fromkeys(p for job in jobs for p in job.properties):
             click.echo(f"{decided.id:<32} {decided.claim}")
@@ -67,6 +77,7 @@ def verify(
         click.echo(report.to_json(rows, seconds))
     else:
         report.show(rows, seconds, Console(width=None if sys.stdout.isatty() else 140))
+    write_html(html, page_of(rows, seconds, deep))
     sys.exit(report.exit_status(rows))
 
 

@@ -42,10 +42,10 @@ class EndedEarly(ProtocolError):
     """The adapter ended with answers missing."""
 
 
-def show(value: object) -> str:
+def show(value: object, limit: int = 120) -> str:
     """Short JSON in ASCII, in which names that only look alike differ."""
     try:
-        return shorten(json.dumps(value, default=repr), 120)
+        return shorten(json.dumps(value, default=repr), limit)
     except RecursionError:  # Python parses deeper values than it can write.
         return "a deeply nested value"
 

@@ -8,6 +8,7 @@ from mcpslots_check.conform.adapter import Adapter
 from mcpslots_check.conform.compare import Mismatch, judge
 from mcpslots_check.conform.diagnose import Cause, find_causes, find_crash
 from mcpslots_check.conform.display import failure_table, spell_case, spell_config
+from mcpslots_check.conform.moments import failure_timeline
 from mcpslots_check.conform.protocol import Case, EndedEarly, Implementation, ProtocolError, show
 from mcpslots_check.conform.rules import RULES
 from mcpslots_check.reporting.report import CaseResult, Finding, Report
@@ -91,8 +92,12 @@ def finding_of(cause: Cause, replay: Replay) -> Finding:
         detail.insert(0, "Shrinking stopped early, so a smaller case may exist.")
     origin = None if cause.rule == "fresh" else case.name
     needed = [] if cause.rule == "fresh" and not cause.earlier else [*cause.earlier, case]
-    table = failure_table(cause.failure)
-    statement = RULES[cause.rule]
     return Finding(
-        cause.rule, statement, cause.cases, "\n".join(detail), table, replay(needed, origin)
+        cause.rule,
+        RULES[cause.rule],
+        cause.cases,
+        "\n".join(detail),
+        failure_table(cause.failure),
+        replay(needed, origin),
+        failure_timeline(cause.failure),
     )

@@ -42,8 +42,8 @@ def search(
             unfinished = Outcome("not proved", str(bounds), f"The search is unfinished: {why}.")
             outcomes = {decided.id: unfinished for decided in properties}
             if result.violation:
-                story = tell(bounds.world(), result.moves, result.violation)
-                refuted = Outcome("refuted", str(bounds), story)
+                story, steps = tell(bounds.world(), result.moves, result.violation, properties)
+                refuted = Outcome("refuted", str(bounds), story, timeline=steps)
                 outcomes |= dict.fromkeys(result.violation.broken, refuted)
             return outcomes
     holds = Outcome("holds", f"{title}: {states:,} states", states=states)

@@ -9,7 +9,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, rule
 
 from mcpslots_check.explore.jobs import Bounds, witnessed
 from mcpslots_check.explore.world import Move, Violation, tell
-from mcpslots_check.verify.job import Outcome
+from mcpslots_check.verify.job import Outcome, Property
 from mcpslots_check.verify.seeded import run_seeded
 
 # What a step shows, given the move and the world after it.
@@ -37,6 +37,7 @@ def walk(
     steps: int,
     witness: Witness,
     wanted: Sequence[str],
+    properties: Sequence[Property] = (),
 ) -> Outcome:
     tally = _Tally()
 
@@ -82,6 +83,7 @@ def walk(
     try:
         run_seeded(Machine, examples, steps)
     except _Failure as failure:
-        story = tell(failure.bounds.world(), failure.moves, failure.violation)
-        return Outcome("refuted", "", f"Broken: {', '.join(failure.violation.broken)}\n{story}")
+        story, timeline = tell(failure.bounds.world(), failure.moves, failure.violation, properties)
+        detail = f"Broken: {', '.join(failure.violation.broken)}\n{story}"
+        return Outcome("refuted", "", detail, timeline=timeline)
     return witnessed(wanted, tally.seen, f"{tally.examples:,} examples, {tally.steps:,} steps")

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, NamedTuple, Protocol, TypeVar
 
+from mcpslots_check.reporting.timeline import Check, Moment, Timeline
 from mcpslots_check.verify.job import Property
 
 T = TypeVar("T")
@@ -15,10 +17,11 @@ class Move(NamedTuple):
 
 
 class Violation(Exception):
-    def __init__(self, broken: Sequence[str], detail: str) -> None:
+    def __init__(self, broken: Sequence[str], detail: str, checks: Sequence[Check] = ()) -> None:
         super().__init__(broken, detail)
         self.broken = list(broken)  # the ids of properties
         self.detail = detail
+        self.checks = checks  # These are the values that differ, if the world compared any.
 
 
 class World(Protocol):
@@ -48,6 +51,9 @@ class World(Protocol):
     def outcome(self) -> str:
         """What came of the latest move, in words."""
 
+    def overview(self) -> dict[str, str]:
+        """The main facts of this state in words, which the HTML report shows after each move."""
+
 
 def claim(group: str, check: Callable[..., object]) -> Property:
     """A function of the specification, as a row of the report."""
@@ -61,13 +67,24 @@ def require(
         raise Violation([claim(group, check).id for check in broken], say(subject))
 
 
-def tell(world: World, moves: Iterable[Move], violation: Violation) -> str:
-    """Play a counterexample again from the start, which `world` must be in."""
-    lines = [world.title]
+def tell(
+    world: World, moves: Iterable[Move], violation: Violation, properties: Iterable[Property]
+) -> tuple[str, Timeline]:
+    """Play a counterexample again from the start, which `world` must be in.
+
+    The result tells it twice: as text for the console, and as steps for the HTML report.
+    """
+    moments = []
     for number, move in enumerate(moves, 1):
         sentence = world.describe(move)
         with suppress(Violation):
             world.step(move)
-        outcome = world.outcome()
-        lines.append(f"{number:2}. {sentence}{outcome and ' -> ' + outcome}")
-    return "\n".join([*lines, violation.detail])
+        state = tuple(world.overview().items())
+        moments.append(Moment(number, sentence, world.outcome(), state=state))
+    lines = [f"{m.number:2}. {m.action}{m.outcome and ' -> ' + m.outcome}" for m in moments]
+    claims = {it.id: it.claim for it in properties}
+    rules = (Check(id, claims.get(id, id), violation.detail, "breaks") for id in violation.broken)
+    last = moments.pop() if moments else Moment(0, "the start")
+    last = replace(last, checks=(*violation.checks, *rules))
+    text = "\n".join([world.title, *lines, violation.detail])
+    return text, Timeline((*moments, last), world.title)

@@ -85,7 +85,7 @@ def jobs(deep: bool) -> list[Job]:
 
 
 def run_random(examples: int = 150) -> dict[str, Outcome]:
-    return {RANDOM.id: walk(_scenarios, examples, 30, _shown_by, WITNESSES)}
+    return {RANDOM.id: walk(_scenarios, examples, 30, _shown_by, WITNESSES, PROPERTIES)}
 
 
 def find_witnesses() -> dict[str, Outcome]:

@@ -1,11 +1,12 @@
 """Steps each client's private server as real processes run its requests, and as they end."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import replace
 
 from mcpslots_check.explore.world import Violation, claim
 from mcpslots_check.isolation.client import ModelledClient
 from mcpslots_check.isolation.server import ModelledServer
+from mcpslots_check.reporting.timeline import Check
 from mcpslots_spec import isolation as model
 from mcpslots_spec.isolation import Call, Request
 
@@ -79,7 +80,14 @@ def check(client: ModelledClient, *, is_at_rest: bool) -> None:
             for mark, call in record.calls.items()
         }
     if broken := [claim("isolation", it).id for it in model.PROPERTIES if not it(record)]:
-        raise Violation(broken, _words(client))
+        raise Violation(broken, _words(client), list(_wrong_replies(client)))
+
+
+def _wrong_replies(client: ModelledClient) -> Iterator[Check]:
+    for mark, call in client.record.calls.items():
+        if call.replies and call.expected and call.replies != (call.expected,):
+            replies = "\n".join(map(str, call.replies))
+            yield Check(f"reply to {mark}", str(call.expected), replies, "differs")
 
 
 def _words(client: ModelledClient) -> str:

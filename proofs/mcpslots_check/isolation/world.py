@@ -14,6 +14,7 @@ from mcpslots_check.isolation.observer import owner_of
 from mcpslots_check.isolation.rig import Rig
 from mcpslots_check.isolation.setting import Setting, definition
 from mcpslots_check.isolation.words import describe, effect_words
+from mcpslots_check.pool.words import overview
 
 _MOVES: dict[str, Callable[..., None]] = {
     "greet": moves.greet,
@@ -113,6 +114,10 @@ class HubWorld(Rig):
 
     def outcome(self) -> str:
         return "; ".join(filter(None, map(effect_words, self.told)))
+
+    def overview(self) -> dict[str, str]:
+        phases = {k: "stopping" if it.is_stopping else "alive" for k, it in self.processes.items()}
+        return overview(self.hub.state.scheduler.table, phases, self.timers)
 
     def _can(self, client: ModelledClient, step: str) -> bool:
         if step == "subscribe":

@@ -1,10 +1,12 @@
 """The scheduler's inputs, effects and views, in words."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import fields, is_dataclass
 from typing import Any
 
 from mcpslots.core.scheduler import effects as fx
 from mcpslots.core.scheduler.effects import Effect, Key, Timer
+from mcpslots.core.scheduler.table import Table
 from mcpslots_check.explore.world import Move
 from mcpslots_spec import capacity, pool
 
@@ -49,6 +51,15 @@ def effect_words(effect: Effect) -> str:
             )
         case _:
             return f"{type(effect).__name__.lower()} {words(effect.key)}"
+
+
+def overview(table: Table, phases: Mapping[Key, str], timers: Iterable[Any]) -> dict[str, str]:
+    slots = (name for scope in table.scopes.values() for name in scope.budget.reserved_slots)
+    return {
+        "slots": words(tuple(sorted(slots))),
+        "processes": words(tuple(sorted(f"{words(key)} {it}" for key, it in phases.items()))),
+        "timers": words(tuple(sorted(timer.kind for timer in timers))),
+    }
 
 
 def view_words(view: Any, heading: str = "Now") -> str:

@@ -17,7 +17,7 @@ from mcpslots_check.pool.facts import Breach, Facts
 from mcpslots_check.pool.properties import BUDGET_CALLS, EFFECTS
 from mcpslots_check.pool.steps import Moment
 from mcpslots_check.pool.watched import Mismatch, WatchedBudgets, replay
-from mcpslots_check.pool.words import effect_words, move_words
+from mcpslots_check.pool.words import effect_words, move_words, overview
 from mcpslots_spec import budget, pool
 
 _ENDINGS = ("end", "shutdown", "failed")
@@ -149,6 +149,9 @@ class PoolWorld:
 
     def outcome(self) -> str:
         return "; ".join(map(effect_words, self.effects))
+
+    def overview(self) -> dict[str, str]:
+        return overview(self.scheduler.table, self.facts.processes, self.facts.timers)
 
     def _give(self, kind: str, subject: Any, keys: Sequence[Key]) -> list[Key]:
         """Give the scheduler one input. Returns the keys that are due an answer at once."""

@@ -20,7 +20,7 @@ def render_report(report: Report) -> str:
     new = report.new_findings
     blocks = [render_finding("FAILED", finding) for finding in new]
     blocks += [
-        f"KNOWN {finding.rule}: {_some_names(finding.cases)}"
+        f"KNOWN {finding.rule}: {some_names(finding.cases)}"
         for finding in report.findings
         if finding not in new
     ]
@@ -33,7 +33,8 @@ def render_report(report: Report) -> str:
         blocks.append("\n".join(lines))
     if report.error:
         blocks.append(f"ERROR {report.error}")
-    return printable("\n\n".join([*filter(None, blocks), _summary(report)]))
+    summary = f"{report.verdict.upper()}. {tally(report)}"
+    return printable("\n\n".join([*filter(None, blocks), summary]))
 
 
 def render_finding(heading: str, finding: Finding) -> str:
@@ -41,7 +42,7 @@ def render_finding(heading: str, finding: Finding) -> str:
         textwrap.fill(finding.statement, 96),
         finding.detail,
         render_table(finding.table) if finding.table else "",
-        f"Seen in {_some_names(finding.cases)}" if finding.cases else "",
+        f"Seen in {some_names(finding.cases)}" if finding.cases else "",
         f"Replay: {finding.replay}" if finding.replay else "",
     ]
     body = printable("\n\n".join(filter(None, parts)))
@@ -72,13 +73,13 @@ def progress(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
         yield lambda done: bar.update(task, completed=done)
 
 
-def _some_names(names: Sequence[str]) -> str:
+def some_names(names: Sequence[str]) -> str:
     rest = ", ..." if len(names) > NAMES_SHOWN else ""
     return f"{counted(len(names), 'case')}: {', '.join(names[:NAMES_SHOWN])}{rest}"
 
 
-def _summary(report: Report) -> str:
+def tally(report: Report) -> str:
     counts = [f"{number:,} {status}" for status, number in sorted(report.counts.items())]
-    tally = f"{counted(len(report.cases), 'case')}{': ' if counts else ''}{', '.join(counts)}"
+    cases = f"{counted(len(report.cases), 'case')}{': ' if counts else ''}{', '.join(counts)}"
     facts = ", ".join(f"{name} {value}" for name, value in report.facts)
-    return f"{report.verdict.upper()}. {tally}{f' ({facts})' if facts else ''}"
+    return f"{cases}{f' ({facts})' if facts else ''}"

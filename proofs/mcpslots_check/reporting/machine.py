@@ -1,7 +1,6 @@
 """A report for programs: JSON and JUnit XML."""
 
 import json
-from dataclasses import asdict
 from xml.etree import ElementTree
 
 from mcpslots_check.reporting.console import render_finding
@@ -19,8 +18,8 @@ def to_json(report: Report) -> str:
             "error": report.error or None,
             **dict(report.facts),
             "counts": report.counts,
-            "findings": [asdict(f) | {"known": f not in new} for f in report.findings],
-            "advice": [asdict(finding) for finding in report.advice],
+            "findings": [f.to_wire() | {"known": f not in new} for f in report.findings],
+            "advice": [finding.to_wire() for finding in report.advice],
             "cases": [vars(case) for case in report.cases],
         },
         indent=2,

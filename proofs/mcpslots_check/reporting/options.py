@@ -12,11 +12,11 @@ import click
 
 from mcpslots_check.reporting.baseline import apply_baseline, format_baseline, read_baseline
 from mcpslots_check.reporting.console import render_report
+from mcpslots_check.reporting.files import FILE, html_option, write_file, write_html
+from mcpslots_check.reporting.html.page import Page
 from mcpslots_check.reporting.machine import to_json, to_junit
 from mcpslots_check.reporting.report import Report
 from mcpslots_check.reporting.text import CouldNotRun
-
-FILE = click.Path(dir_okay=False, path_type=Path)
 
 filter_option = click.option(
     "-k",
@@ -50,6 +50,7 @@ class Reporter:
     junit: Path | None = None
     listed: frozenset[str] = frozenset()
     write_baseline: Path | None = None
+    html: Path | None = None
     _missing: Collection[str] = field(default=(), init=False)
 
     def choose(self, names: Sequence[str]) -> list[str]:
@@ -66,12 +67,15 @@ class Reporter:
         report = apply_baseline(report, self.listed, self._missing)
         click.echo(to_json(report) if self.as_json else render_report(report))
         if self.junit:
-            _write(self.junit, to_junit(report))
+            write_file(self.junit, to_junit(report))
+        write_html(self.html, Page.of(report))
         # A run that broke off would drop the failures that it did not reach.
         if self.write_baseline and not (report.error or report.counts["error"]):
             failing = {case.name for case in report.cases if case.status in ("failed", "known")}
             judged = {case.name for case in report.cases if case.status != "skipped"}
-            _write(self.write_baseline, format_baseline(failing | (self.listed - judged)).encode())
+            write_file(
+                self.write_baseline, format_baseline(failing | (self.listed - judged)).encode()
+            )
         sys.exit(report.exit_status)
 
 
@@ -82,6 +86,7 @@ def report_options(command: Callable[..., None]) -> Callable[..., None]:
     @click.option("--list", "list_only", is_flag=True, help="Print the names of the cases.")
     @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
     @click.option("--junit", type=FILE, help="Also write the report as JUnit XML.")
+    @html_option
     @click.option("--baseline", type=FILE, help="Known failures. One that passes is an error.")
     @click.option("--write-baseline", type=FILE, help="Write this run's failures as a baseline.")
     @functools.wraps(command)
@@ -90,11 +95,14 @@ def report_options(command: Callable[..., None]) -> Callable[..., None]:
         list_only: bool,
         as_json: bool,
         junit: Path | None,
+        html: Path | None,
         baseline: Path | None,
         write_baseline: Path | None,
         **others: Any,
     ) -> None:
-        reporter = Reporter(filters, list_only, as_json, junit, write_baseline=write_baseline)
+        reporter = Reporter(
+            filters, list_only, as_json, junit, write_baseline=write_baseline, html=html
+        )
         try:
             if baseline:
                 reporter.listed = read_baseline(baseline)
@@ -103,12 +111,3 @@ def report_options(command: Callable[..., None]) -> Callable[..., None]:
             reporter.finish(Report(command.__name__, (), error=error.message))
 
     return with_reporter
-
-
-def _write(path: Path, content: bytes) -> None:
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        path.write_bytes(content)
-    except OSError as error:
-        click.echo(f"Error: cannot write {path}: {error.strerror}", err=True)
-        sys.exit(2)

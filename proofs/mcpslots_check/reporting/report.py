@@ -1,8 +1,10 @@
 """What a run of named cases found."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Literal, TypeAlias
+
+from mcpslots_check.reporting.timeline import Timeline
 
 # "known" and "stale" come from a baseline: a listed case that fails, and one that does not.
 Status: TypeAlias = Literal["passed", "failed", "skipped", "error", "known", "stale"]
@@ -31,6 +33,13 @@ class Finding:
     detail: str = ""
     table: Table | None = None
     replay: str = ""  # a command that shows it again
+    timeline: Timeline | None = None  # The HTML report shows this instead of the table.
+
+    def to_wire(self) -> dict[str, object]:
+        """Return the finding as version 1 of the JSON reports has it, which is without steps."""
+        wire = asdict(replace(self, timeline=None))
+        del wire["timeline"]
+        return wire
 
 
 @dataclass(frozen=True)

@@ -2,11 +2,12 @@
 
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, BinaryIO
 
 from mcpslots_check.conform.compare import broken_rule, first_difference
 from mcpslots_check.conform.display import contrast, outcome, spell_call, spell_config
+from mcpslots_check.conform.moments import agreed, denied
 from mcpslots_check.conform.oracle import Oracle, observation_of
 from mcpslots_check.conform.protocol import (
     ProtocolError,
@@ -16,31 +17,42 @@ from mcpslots_check.conform.protocol import (
     show,
 )
 from mcpslots_check.conform.rules import RULES
+from mcpslots_check.reporting.chart import Chart
 from mcpslots_check.reporting.report import Finding, Table
+from mcpslots_check.reporting.timeline import Timeline
+from mcpslots_check.trace.charts import Charts
 from mcpslots_check.trace.lines import Lines, TraceError, is_header
 from mcpslots_spec.budget import Step
 from mcpslots_spec.calls import Call
 
-EARLIER_CALLS_SHOWN = 5
+# A finding shows this many of the calls before the wrong one.
+CALLS_IN_TABLE, CALLS_IN_TIMELINE = 5, 30
 
 
 @dataclass
 class Outcome:
-    calls: int = 0  # that the model explains
+    calls: int = 0  # This counts only the calls that the model explains.
     budgets: int = 0
-    cut_off: int = 0  # lines skipped, each the last of a recording
-    line: int | None = None  # the first that the model cannot explain
+    cut_off: int = 0  # This counts the unfinished lines, each of which ends a recording.
+    line: int | None = None  # This is the first line that the model cannot explain.
     finding: Finding | None = None
 
 
-def replay(file: BinaryIO, on_progress: Callable[[int], None] = lambda read: None) -> Outcome:
-    """Raises TraceError if the file is not a trace, or has no call."""
-    result = Outcome()
-    budgets: dict[str, _Budget] = {}
+def replay(
+    file: BinaryIO,
+    on_progress: Callable[[int], None] = lambda read: None,
+    charts: Charts | None = None,
+) -> Outcome:
+    """Replay a trace, and offer each budget's chart to `charts`.
+
+    This raises TraceError if the file is not a trace, or has no call.
+    """
+    budgets = _Budgets(charts)
+    result = budgets.result
     lines = Lines(file, on_progress)
     for number, entry in lines:
         try:
-            result.finding = _follow(number, entry, budgets, result)
+            result.finding = budgets.follow(number, entry)
         except ProtocolError as error:
             raise TraceError(f"line {number}: {error}") from None
         if result.finding:
@@ -48,69 +60,115 @@ def replay(file: BinaryIO, on_progress: Callable[[int], None] = lambda read: Non
             break
     if not result.calls and not result.finding:
         raise TraceError("the trace has no calls, so nothing was checked")
+    budgets.close_all()
     result.cut_off = lines.cut_off
     return result
 
 
-def _follow(
-    number: int, entry: dict[str, Any], budgets: dict[str, "_Budget"], result: Outcome
-) -> Finding | None:
-    if is_header(entry):
-        budgets.clear()
+class _Budgets:
+    """These are the budgets that are open at the current line."""
+
+    def __init__(self, charts: Charts | None) -> None:
+        self.result = Outcome()
+        self._open: dict[str, _Budget] = {}
+        self._charts = charts
+
+    def follow(self, number: int, entry: dict[str, Any]) -> Finding | None:
+        if is_header(entry):
+            self.close_all()
+            return None
+        id = entry.get("id")
+        if not isinstance(id, str):
+            raise ProtocolError(f'"id" must be a string that names a budget, not {show(id)}')
+        if "config" in entry and "op" not in entry:
+            self._start(number, id, entry["config"])
+        elif id not in self._open:
+            raise ProtocolError(f'no earlier line opens the budget {show(id)} with a "config"')
+        elif entry.get("closed") is True and "op" not in entry:
+            self._close(id)
+        elif finding := self._open[id].follow(number, entry):
+            return finding
+        else:
+            self.result.calls += 1
         return None
-    budget_id = entry.get("id")
-    if not isinstance(budget_id, str):
-        raise ProtocolError(f'"id" must be a string that names a budget, not {show(budget_id)}')
-    if "config" in entry and "op" not in entry:
-        if budget_id in budgets:
-            raise ProtocolError(f"the budget {show(budget_id)} is already open")
-        budgets[budget_id] = _Budget(Oracle(*config_from_wire(entry["config"])))
-        result.budgets += 1
-    elif budget_id not in budgets:
-        raise ProtocolError(f'no earlier line opens the budget {show(budget_id)} with a "config"')
-    elif entry.get("closed") is True and "op" not in entry:
-        del budgets[budget_id]
-    elif finding := budgets[budget_id].follow(number, entry):
-        return finding
-    else:
-        result.calls += 1
-    return None
+
+    def close_all(self) -> None:
+        for id in list(self._open):
+            self._close(id)
+
+    def _start(self, number: int, id: str, config: object) -> None:
+        if id in self._open:
+            raise ProtocolError(f"the budget {show(id)} is already open")
+        mode, cap = config_from_wire(config)
+        chart = None
+        if self._charts:
+            title = f"Budget {show(id)}, with {spell_config(mode, cap)}"
+            chart = Chart(title, None if mode == "off" else cap, number)
+        self._open[id] = _Budget(Oracle(mode, cap), chart)
+        self.result.budgets += 1
+
+    def _close(self, id: str) -> None:
+        chart = self._open.pop(id).chart
+        if self._charts and chart:
+            self._charts.offer(chart)
 
 
 class _Budget:
-    def __init__(self, oracle: Oracle) -> None:
+    def __init__(self, oracle: Oracle, chart: Chart | None) -> None:
+        self.chart = chart
         self._oracle = oracle
-        self._recent: deque[tuple[int, Call, Step]] = deque(maxlen=EARLIER_CALLS_SHOWN)
+        # The oracle changes its set of slots in place, so each call keeps the count as well.
+        self._recent: deque[tuple[int, Call, Step, int]] = deque(maxlen=CALLS_IN_TIMELINE)
+        self._calls = 0
 
     def follow(self, number: int, entry: dict[str, Any]) -> Finding | None:
         call = call_from_wire(entry)
         if "result" not in entry or "events" not in entry:
             raise ProtocolError('a call must have a "result" and "events"')
         taken = self._oracle.call(call, _count(entry, "liveCount"))
-        counts = {
-            "reservedCount": len(taken.state.held),
-            "refusedCount": len(taken.state.last_refused),
-        }
+        held = len(taken.state.held)
+        counts = {"reservedCount": held, "refusedCount": len(taken.state.last_refused)}
         field = first_difference(taken, entry)
         for name, count in counts.items():
             if _count(entry, name) not in (None, count):
                 field = field or name
+        if self.chart:
+            _draw(self.chart, number, entry, held)
+            self.chart.failed = field is not None
         if field is None:
-            self._recent.append((number, call, taken))
+            self._recent.append((number, call, taken, held))
+            self._calls += 1
             return None
 
         rule = broken_rule(self._oracle, call, taken, field, entry)
-        rows = []
-        for line, earlier, step in self._recent:
-            agreed = outcome(step.result, [event.kind for event in step.events])
-            rows.append((str(line), spell_call(earlier), agreed, agreed))
-        cells = contrast(observation_of(taken) | counts, entry, field)
-        table = Table(
-            ("line", "call", "expected", "actual"), (*rows, (str(number), spell_call(call), *cells))
-        )
+        expected = observation_of(taken) | counts
+        rows = [
+            (str(line), spell_call(earlier), *[_outcome(step)] * 2)
+            for line, earlier, step, _ in list(self._recent)[-CALLS_IN_TABLE:]
+        ]
+        rows.append((str(number), spell_call(call), *contrast(expected, entry, field)))
+        table = Table(("line", "call", "expected", "actual"), tuple(rows))
+        moments = [agreed(*earlier) for earlier in self._recent]
+        moments.append(denied(agreed(number, call, taken, held), expected, entry, field))
+        moments[0] = replace(moments[0], skipped=self._calls - len(self._recent))
         config = spell_config(taken.state.mode, taken.state.cap)
         detail = f"At line {number}, in the budget {show(entry['id'])} with {config}:"
-        return Finding(rule, RULES[rule], (), detail, table)
+        timeline = Timeline(tuple(moments), unit="Line")
+        return Finding(rule, RULES[rule], (), detail, table, timeline=timeline)
+
+
+def _draw(chart: Chart, number: int, entry: dict[str, Any], held: int) -> None:
+    """Draw what the line recorded, which at a wrong line is not what the model has."""
+    slots, events = entry.get("reservedSlots"), entry["events"]
+    count = _count(entry, "reservedCount")
+    if count is None:
+        count = len(slots) if isinstance(slots, list) else held
+    kinds = [e.get("kind") for e in events if type(e) is dict] if type(events) is list else []
+    chart.add(number, count, kinds.count("budget_warning"), int(entry["result"] == "refused"))
+
+
+def _outcome(step: Step) -> str:
+    return outcome(step.result, [event.kind for event in step.events])
 
 
 def _count(entry: dict[str, Any], name: str) -> int | None:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from math import inf
 from typing import Literal, TypeAlias
 
+from mcpslots_check.reporting.timeline import Timeline
+
 Verdict: TypeAlias = Literal["holds", "refuted", "not proved", "could not run"]
 WORST_FIRST: tuple[Verdict, ...] = ("refuted", "not proved", "could not run", "holds")
 
@@ -23,6 +25,7 @@ class Outcome:
     reach: str  # such as "all inputs" or "27,951 states"
     detail: str = ""  # for a failure: the calls or the state, with expected and actual
     states: int = 0  # of a finished search; those of one property add up
+    timeline: Timeline | None = None  # a counterexample's steps, for the HTML report
 
 
 def worst(outcomes: Iterable[Outcome]) -> Outcome:

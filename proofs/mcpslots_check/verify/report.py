@@ -3,7 +3,7 @@
 import json
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from textwrap import indent
 
 from rich import box
@@ -11,6 +11,7 @@ from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text
 
+from mcpslots_check.reporting.timeline import Timeline
 from mcpslots_check.verify.job import WORST_FIRST, Job, Outcome, Property, Verdict
 
 
@@ -22,6 +23,7 @@ class Row:
     reach: str
     verdict: Verdict
     detail: str
+    timeline: Timeline | None = None
 
 
 def merge(results: Iterable[tuple[Job, Mapping[str, Outcome]]]) -> list[Row]:
@@ -36,7 +38,8 @@ def merge(results: Iterable[tuple[Job, Mapping[str, Outcome]]]) -> list[Row]:
         method = ", ".join(dict.fromkeys(method for _, method, _ in found))
         states = sum(outcome.states for _, _, outcome in found)
         reach = f"{states:,} states" if states and worst.verdict == "holds" else worst.reach
-        rows.append(Row(decided.id, decided.claim, method, reach, worst.verdict, worst.detail))
+        evidence = worst.detail, worst.timeline
+        rows.append(Row(decided.id, decided.claim, method, reach, worst.verdict, *evidence))
     return rows
 
 
@@ -48,7 +51,7 @@ def exit_status(rows: Sequence[Row]) -> int:
 
 
 def to_json(rows: Sequence[Row], seconds: float) -> str:
-    properties = [asdict(row) for row in rows]
+    properties = [{k: v for k, v in vars(row).items() if k != "timeline"} for row in rows]
     report = {"ok": exit_status(rows) == 0, "seconds": round(seconds, 1), "properties": properties}
     return json.dumps({"version": 1, **report}, indent=2)
 
@@ -64,8 +67,10 @@ def show(rows: Sequence[Row], seconds: float, console: Console) -> None:
         if row.verdict != "holds":
             console.print(Text(f"\n{row.id} {row.verdict}: {row.claim}", "bold red"))
             console.print(Text(indent(row.detail, "  ")), soft_wrap=True)
+    console.print(Text(f"\n{tally(rows, seconds)}"))
+
+
+def tally(rows: Sequence[Row], seconds: float) -> str:
     counts = Counter(row.verdict for row in rows)
     failures = "".join(f", {counts[v]} {v}" for v in WORST_FIRST[:-1] if counts[v])
-    console.print(
-        Text(f"\n{counts['holds']} of {len(rows)} properties hold{failures} ({seconds:.0f} s)")
-    )
+    return f"{counts['holds']} of {len(rows)} properties hold{failures} ({seconds:.0f} s)"

@@ -9,6 +9,7 @@ from mcpslots_check.audit.notation import write
 from mcpslots_check.audit.scenarios import FIXED, generate
 from mcpslots_spec.daemon import ADVICE, PROPERTIES
 from tests.support.audit import OURS, audit, faulty, replay, scenario_of, with_status
+from tests.support.report_page import actions, first_difference, parse, texts
 
 pytestmark = pytest.mark.checkers
 NAMES = {prop.name for prop in PROPERTIES}
@@ -84,17 +85,29 @@ BREACHES = [
     ("dies_on_sigterm", "leaks/sigterm", "enforce 2 a=hanging b c: open, open, sigterm"),
     ("no_watcher", "leaks/sigkill", "warn 8 a=hanging b: open, sigkill"),
 ]
+# Where one value is wrong, the HTML report marks that value before the property.
+WRONG_VALUES = {
+    "snapshot_counts_starting_servers": "clientCount",
+    "snapshot_has_no_budget": "workspace's budget",
+    "snapshot_counts_no_refusal": "refusedCount",
+    "snapshot_hides_refusals": "refused",
+}
 
 
 @pytest.mark.parametrize(("fault", "name", "scenario"), BREACHES, ids=[b[0] for b in BREACHES])
 def test_a_fixed_scenario_shows_the_fault(tmp_path, fault, name, scenario):
     assert any(write(fixed).startswith(scenario) for fixed in FIXED)
     options = NO_LINGERING if name.startswith("leaks/") else HURRY
+    options = [*options, "--html", tmp_path / "report.html"]
 
     status, report = audit(tmp_path, faulty(fault), "-k", name, "--scenario", scenario, *options)
 
     [finding] = report["findings"]
     assert (status, finding["rule"], scenario_of(finding)) == (1, name, scenario)
+    page = parse((tmp_path / "report.html").read_bytes())
+    assert ", ".join(actions(page)) == scenario.partition(": ")[2]
+    assert first_difference(page)[0] == WRONG_VALUES.get(fault, name)
+    assert texts(page, ".//tr[@class='wrong']/td")[-1] == finding["table"]["rows"][-1][1]
 
 
 SHORTCOMINGS = [

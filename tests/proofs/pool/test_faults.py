@@ -209,7 +209,12 @@ def test_a_fault_refutes_its_property(name, monkeypatch):
 
 
 def test_a_counterexample_is_told_as_a_shortest_story(monkeypatch):
-    assert outcome_with(UPSTREAM_RELEASE_RULE, monkeypatch).detail == LEAK
+    outcome = outcome_with(UPSTREAM_RELEASE_RULE, monkeypatch)
+    assert outcome.detail == LEAK
+    moments = outcome.timeline.moments
+    assert [moment.is_wrong for moment in moments] == [False] * 5 + [True]
+    assert dict(moments[2].state)["processes"] == "a1 stopping, a2 starting"
+    assert moments[-1].checks[0].expected in {it.claim for it in PROPERTIES}
 
 
 def test_random_histories_find_a_fault_too(monkeypatch):
