@@ -138,9 +138,12 @@ class HttpClient(RawClient):
 class StdioClient(RawClient):
     def __init__(self, daemon, name):
         super().__init__()
+        self._start([MCPSLOTS, "connect", "--", name], env=daemon.env, cwd=daemon.workspace)
+
+    def _start(self, command, **options):
         self.process = subprocess.Popen(
-            [MCPSLOTS, "connect", "--", name],
-            env=daemon.env,
+            command,
+            **options,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,

@@ -1,18 +1,16 @@
 """`mcpslots connect`. Clients wait for it at every start, so it imports little."""
 
-from pathlib import Path
+import os
+import sys
 
 import click
-
-from mcpslots.daemon.locate import LocateError, find_daemon, socket_path
-from mcpslots.daemon.shim import ShimError, hand_over
 
 
 @click.command()
 @click.option(
     "--workspace",
     metavar="DIR",
-    help="The daemon's workspace.  [default: the nearest around this folder, or the only one]",
+    help="The daemon's workspace.  [default: that of the project which this folder is in]",
 )
 @click.argument("name")
 def connect(workspace: str | None, name: str) -> None:
@@ -20,7 +18,8 @@ def connect(workspace: str | None, name: str) -> None:
 
     Put this command in the client's config, in place of the server's own.
     """
-    try:
-        hand_over(socket_path(Path(find_daemon(workspace).workspace)), name)
-    except (LocateError, ShimError) as error:
-        raise click.ClickException(str(error)) from None
+    if sys.platform == "win32":
+        raise click.ClickException("the daemon needs Linux or macOS; on Windows, use WSL")
+    from mcpslots.daemon import shim
+
+    sys.exit(shim.connect(name, workspace and os.path.abspath(os.path.expanduser(workspace))))

@@ -1,6 +1,7 @@
 """A snapshot for the terminal. What comes from a config or a server is never taken as markup."""
 
 import time
+from collections import Counter
 from collections.abc import Iterator
 from typing import Final
 
@@ -23,14 +24,21 @@ def render(url: str, snapshot: WorkspaceSnapshot) -> RenderableType:
     if "memoryLimitBytes" in snapshot:
         used, limit = snapshot.get("memoryBytes", 0), snapshot["memoryLimitBytes"]
         counts += f", memory {_mebibytes(used)} of {_mebibytes(limit)}"
+    nothing = (
+        "The config has no servers." if snapshot["workspaceCwd"] else "No client has come yet."
+    )
     parts: list[RenderableType] = [
-        Text.assemble((printable(snapshot["workspaceCwd"]), "bold"), f" at {url}"),
+        Text.assemble(
+            (printable(snapshot["workspaceCwd"] or "All projects"), "bold"), f" at {url}"
+        ),
         Text(counts),
         Text(),
         *_budgets(snapshot),
         Text(),
-        _servers(snapshot["servers"]),
+        _servers(snapshot["servers"]) if snapshot["servers"] else Text(nothing),
     ]
+    if projects := _projects(snapshot["servers"]):
+        parts += Text(), projects
     if advice := list(_advice(snapshot)):
         parts += Text(), *advice
     return Group(*parts)
@@ -39,8 +47,13 @@ def render(url: str, snapshot: WorkspaceSnapshot) -> RenderableType:
 def _budgets(snapshot: WorkspaceSnapshot) -> Iterator[Text]:
     mode, cap = snapshot["budgetMode"], snapshot.get("clientBudget")
     if mode == "off":
-        remedy = "--mcp-client-budget N" if cap is None else "--mcp-budget-mode warn or enforce"
-        yield Text(f"The budget is off. To count slots, start the daemon with {remedy}.")
+        remedy = "start the daemon with --mcp-client-budget N"
+        if not snapshot["workspaceCwd"]:
+            key = "mcp-client-budget" if cap is None else "mcp-budget-mode"
+            remedy = f"set {key} in ~/.mcpslots/config.toml"
+        elif cap is not None:
+            remedy = "start the daemon with --mcp-budget-mode warn or enforce"
+        yield Text(f"The budget is off. To count slots, {remedy}.")
     elif cap is None:
         yield Text(f"Mode {mode} has no cap. To set one, use --mcp-client-budget N.")
     elif not snapshot["budgets"]:
@@ -83,8 +96,6 @@ def _thresholds() -> Text:
 
 
 def _servers(servers: list[ServerCell]) -> RenderableType:
-    if not servers:
-        return Text("The config has no servers.")
     table = Table(box=None, pad_edge=False)
     for heading in ("server", "state", "processes", "memory", "clients", "calls", "last use"):
         table.add_column(heading, overflow="fold")
@@ -103,6 +114,20 @@ def _servers(servers: list[ServerCell]) -> RenderableType:
     return table
 
 
+def _projects(servers: list[ServerCell]) -> Table | None:
+    used: dict[tuple[str, str], list[str]] = {}
+    for server in servers:
+        for client in server.get("listedClients", []):
+            used.setdefault((client["project"], client["name"]), []).append(server["name"])
+    table = Table(box=None, pad_edge=False)
+    for heading in ("project", "client", "servers"):
+        table.add_column(heading, overflow="fold")
+    for (project, name), names in sorted(used.items()):
+        counted = (it if n == 1 else f"{it} ({n})" for it, n in sorted(Counter(names).items()))
+        table.add_row(*(Text(printable(it)) for it in (project, name or "?", ", ".join(counted))))
+    return table if used else None
+
+
 def _mebibytes(size: int) -> str:
     return f"{round(size / 2**20):,} MiB"
 
@@ -117,6 +142,9 @@ def _ago(moment: float) -> str:
 
 def _advice(snapshot: WorkspaceSnapshot) -> Iterator[Text]:
     servers = snapshot["servers"]
+    if "configProblem" in snapshot:
+        problem = printable(snapshot["configProblem"])
+        yield Text.assemble(("The earlier settings stay in force: ", "bold red"), problem)
     for server in servers:
         if "cause" in server:
             yield Text.assemble((f"{printable(server['name'])}: ", "bold yellow"), server["cause"])
@@ -131,5 +159,5 @@ def _advice(snapshot: WorkspaceSnapshot) -> Iterator[Text]:
     for server in failed:
         cause = "\n  ".join(map(printable, [server["error"], *server.get("stderr", [])]))
         yield Text.assemble((f"{printable(server['name'])}: ", "bold red"), cause)
-    if failed:
-        yield Text("After a change to the config or its variables, start the daemon again.")
+    if failed and snapshot["workspaceCwd"]:
+        yield Text("The daemon follows changes to the config. For new variables, start it again.")

@@ -1,11 +1,15 @@
-"""The entry point of `mcpslots`."""
+"""The commands of `mcpslots`."""
 
 import click
 
 from mcpslots.cli.lazy_group import LazyGroup
 
 
-@click.group(cls=LazyGroup, package="mcpslots.cli", names=["servers", "serve", "status", "connect"])
+@click.group(
+    cls=LazyGroup,
+    package="mcpslots.cli",
+    names=["run", "status", "logs", "restart", "stop", "servers", "serve", "connect"],
+)
 @click.version_option(package_name="mcpslots")
 def main() -> None:
     """Share MCP servers between clients, under one budget."""

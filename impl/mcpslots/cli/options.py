@@ -74,10 +74,17 @@ def servers_from(
     if not config_paths:
         raise click.ClickException(_advice_without_config(workspace))
     try:
-        servers = load_config(config_paths, dialect=dialect, workspace=workspace)
+        if to_serve:
+            return read_servers(config_paths, dialect, workspace)
+        return load_config(config_paths, dialect=dialect, workspace=workspace)
     except ConfigError as error:
         raise click.ClickException(str(error)) from None
-    return [without_loop(server, workspace) for server in servers] if to_serve else servers
+
+
+def read_servers(paths: Sequence[Path], dialect: str | None, workspace: Path) -> list[ServerConfig]:
+    """Raises ConfigError."""
+    servers = load_config(paths, dialect=dialect, workspace=workspace)
+    return [without_loop(server, workspace) for server in servers]
 
 
 def settings_from(budget: str | None, mode: str | None) -> BudgetSettings:

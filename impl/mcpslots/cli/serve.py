@@ -9,10 +9,10 @@ from typing import Any, Final
 
 import click
 
-from mcpslots.cli.options import budget_options, config_options, servers_from, settings_from
+from mcpslots.cli.options import budget_options, config_options, read_servers, servers_from
+from mcpslots.config.errors import ConfigError
 from mcpslots.config.redaction import printable
 from mcpslots.config.settings import KILL_SWITCH_VARIABLE, SettingError, parse_size
-from mcpslots.core.scheduler.effects import Limits
 from mcpslots.daemon import locate
 
 TOKEN_VARIABLE: Final = "QWEN_SERVER_TOKEN"
@@ -28,8 +28,10 @@ class _OneLineErrors(click.Command):
             raise click.UsageError(printable(error.format_message())) from None
 
 
-def _finite(context: click.Context, parameter: click.Parameter, seconds: float) -> float:
-    if not math.isfinite(seconds):
+def _finite(
+    context: click.Context, parameter: click.Parameter, seconds: float | None
+) -> float | None:
+    if seconds is not None and not math.isfinite(seconds):
         raise click.BadParameter(f"{seconds} is not a number of seconds.")
     return seconds
 
@@ -75,20 +77,17 @@ def _bare_names(
 @click.option(
     "--drain-delay",
     type=click.FloatRange(0),
-    default=30,
-    show_default=True,
     callback=_finite,
     metavar="SECONDS",
-    help="How long a server runs on after its last session.",
+    help="How long a server runs on after its last session.  [default: 30]",
 )
 @click.option(
     "--idle-timeout",
     type=click.FloatRange(0),
-    default=300,
-    show_default=True,
     callback=_finite,
     metavar="SECONDS",
-    help="How long a server runs on after its last call, while its clients stay connected.",
+    help="How long a server runs on after its last call, while its clients stay connected.  "
+    "[default: 300]",
 )
 @click.option(
     "--max-memory",
@@ -98,10 +97,8 @@ def _bare_names(
 @click.option(
     "--max-processes",
     type=click.IntRange(1),
-    default=Limits().processes,
-    show_default=True,
     metavar="N",
-    help="How many processes one server may have, with those of single clients.",
+    help="How many processes one server may have, with those of single clients.  [default: 32]",
 )
 @click.option(
     "--session-timeout",
@@ -127,20 +124,24 @@ def serve(
     mode: str | None,
     token: str | None,
     no_auth: bool,
-    drain_delay: float,
-    idle_timeout: float,
-    max_processes: int,
+    drain_delay: float | None,
+    idle_timeout: float | None,
+    max_processes: int | None,
     max_memory: str | None,
     **options: Any,
 ) -> None:
-    """Serve one workspace's pool of MCP servers over HTTP."""
+    """Serve one workspace's pool of MCP servers over HTTP.
+
+    A limit that no flag or variable sets comes from ~/.mcpslots/config.toml. Changes to that file
+    and to the config files take effect while the daemon runs.
+    """
     servers = servers_from(config_paths, dialect, workspace)
-    settings = settings_from(budget, mode)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
 
     def greet(address: locate.DaemonAddress) -> None:
-        cap = "no cap" if settings.client_budget is None else f"cap {settings.client_budget}"
-        sharing = "" if settings.pooling else f", per session ({KILL_SWITCH_VARIABLE})"
+        limits = watch.plan.limits
+        cap = "no cap" if limits.cap is None else f"cap {limits.cap}"
+        sharing = "" if watch.plan.settings.pooling else f", per session ({KILL_SWITCH_VARIABLE})"
         lines = [
             f"Workspace: {workspace}",
             f"Servers: {sum(server.enabled for server in servers)}, started when first wanted",
@@ -149,32 +150,35 @@ def serve(
                 for server in servers
                 if server.enabled and server.problem
             ),
-            f"Budget: {cap}, mode {settings.mode}{sharing}",
+            f"Budget: {cap}, mode {limits.mode}{sharing}",
             f"Token: {token_source}",
             f"Listening on {address.url}",
         ]
         click.echo("\n".join(map(printable, lines)))
 
-    try:
-        from mcpslots.host.real.memory import total_memory
+    def read_plan() -> "Plan":
+        size = None if max_memory is None else parse_size(max_memory, "--max-memory")
+        given = {
+            "drain-delay": drain_delay,
+            "idle-timeout": idle_timeout,
+            "max-processes": max_processes,
+            "max-memory": size,
+        }
+        flags = {key: value for key, value in given.items() if value is not None}
+        return workspace_plan(read_servers(config_paths, dialect, workspace), budget, mode, flags)
 
-        memory = (
-            total_memory() // 2 if max_memory is None else parse_size(max_memory, "--max-memory")
-        )
-        token, token_source = _choose_token(token, no_auth, workspace)
+    try:
         # Imported late: the HTTP stack is of no use to `--help` or to an error message.
-        from mcpslots.core.state import Settings
+        from mcpslots.cli.plans import workspace_plan
+        from mcpslots.front.plan import Plan, PlanWatch
         from mcpslots.front.serve import Daemon
 
-        Daemon(
-            servers=servers,
-            limits=Limits(settings.client_budget, settings.mode, max_processes, memory),
-            settings=Settings(settings.pooling, drain_delay, idle_timeout),
-            workspace=workspace,
-            token=token,
-            **options,
-        ).run(greet)
-    except (locate.LocateError, SettingError, OSError) as error:
+        watch = PlanWatch(read_plan, [*config_paths, locate.config_path()])
+        if watch.plan.notice:
+            click.echo(watch.plan.notice, err=True)
+        token, token_source = _choose_token(token, no_auth, workspace)
+        Daemon(watch=watch, workspace=workspace, token=token, **options).run(greet)
+    except (locate.LocateError, ConfigError, SettingError, OSError) as error:
         path = getattr(error, "filename", None)
         text = f"cannot write {path}: {error.args[-1]}" if path else str(error)
         raise click.ClickException(printable(text)) from None

@@ -2,9 +2,9 @@
 
 import asyncio
 import json
+import sys
 from collections.abc import Callable
 from contextlib import suppress
-from pathlib import Path
 from typing import Final
 
 import click
@@ -12,6 +12,7 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
+from mcpslots.cli.daemons import TIMEOUT_SECONDS, daemon_options
 from mcpslots.cli.dashboard import render
 from mcpslots.config.redaction import printable
 from mcpslots.daemon.client import DaemonClient, DaemonError
@@ -19,19 +20,14 @@ from mcpslots.daemon.locate import LocateError
 from mcpslots.daemon.wire import WorkspaceSnapshot
 
 _POLL_SECONDS: Final = 0.5
-_TIMEOUT_SECONDS: Final = 15
+_ANY_WIDTH: Final = 100_000
 
 # A daemon's URL and snapshot, or why there is none.
 Reading = tuple[str, WorkspaceSnapshot] | str
 
 
 @click.command()
-@click.option(
-    "--workspace",
-    type=click.Path(path_type=Path),
-    metavar="DIR",
-    help="The daemon's workspace.  [default: the nearest around this folder, or the only one]",
-)
+@daemon_options
 @click.option("--watch", is_flag=True, help="Show every change, until Ctrl-C.")
 @click.option(
     "--json", "as_json", is_flag=True, help="Print the snapshot; with --watch, one a line."
@@ -41,9 +37,10 @@ Reading = tuple[str, WorkspaceSnapshot] | str
     is_flag=True,
     help="Add what failed servers printed. It may hold secrets that no config file names.",
 )
-def status(workspace: Path | None, watch: bool, as_json: bool, stderr: bool) -> None:
-    """Show the slots and servers of a running daemon."""
-    console = Console()
+def status(workspace: str | None, watch: bool, as_json: bool, stderr: bool) -> None:
+    """Show the servers, projects and clients of a running daemon."""
+    # In a pipe or a file, a line stays whole for whatever reads it.
+    console = Console(width=None if sys.stdout.isatty() else _ANY_WIDTH)
 
     def show(reading: Reading) -> None:
         if isinstance(reading, str):
@@ -51,8 +48,7 @@ def status(workspace: Path | None, watch: bool, as_json: bool, stderr: bool) -> 
         elif as_json:
             click.echo(json.dumps(reading[1], indent=None if watch else 2))
         else:
-            # In a pipe or a file, a line stays whole for whatever reads it.
-            console.print(render(*reading), soft_wrap=not console.is_terminal)
+            console.print(render(*reading))
             if watch:
                 console.line()
 
@@ -74,23 +70,23 @@ def status(workspace: Path | None, watch: bool, as_json: bool, stderr: bool) -> 
             )
 
 
-async def _read(workspace: Path | None, stderr: bool) -> Reading:
+async def _read(workspace: str | None, stderr: bool) -> Reading:
     try:
-        async with DaemonClient.find(workspace, timeout=_TIMEOUT_SECONDS) as client:
+        async with DaemonClient.find(workspace, timeout=TIMEOUT_SECONDS) as client:
             return client.url, await client.snapshot(stderr=stderr)
     except (LocateError, DaemonError, OSError) as error:
         return printable(str(error))
 
 
-def _watch(workspace: Path | None, stderr: bool, show: Callable[[Reading], None]) -> None:
+def _watch(workspace: str | None, stderr: bool, show: Callable[[Reading], None]) -> None:
     """Polls, because events need a session, and a session would start every server."""
 
-    async def poll(workspace: Path | None) -> None:
+    async def poll(workspace: str | None) -> None:
         shown = None
         while True:
             reading = await _read(workspace, stderr)
             if not isinstance(reading, str):  # stay with this workspace through a restart
-                workspace = Path(reading[1]["workspaceCwd"])
+                workspace = reading[1]["workspaceCwd"]
             if reading != shown:
                 show(shown := reading)
             await asyncio.sleep(_POLL_SECONDS)

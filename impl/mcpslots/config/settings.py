@@ -9,6 +9,7 @@ from mcpslots_spec.vocabulary import MODES, Mode
 
 BUDGET_FLAG, BUDGET_VARIABLE = "--mcp-client-budget", "QWEN_SERVE_MCP_CLIENT_BUDGET"
 MODE_FLAG, MODE_VARIABLE = "--mcp-budget-mode", "QWEN_SERVE_MCP_BUDGET_MODE"
+BUDGET_KEY, MODE_KEY = BUDGET_FLAG[2:], MODE_FLAG[2:]  # in the user's config file
 KILL_SWITCH_VARIABLE = "QWEN_SERVE_NO_MCP_POOL"
 
 # The cap travels in JSON, and JavaScript readers hold no larger integer exactly.
@@ -28,17 +29,25 @@ class BudgetSettings:
 
 
 def read_settings(
-    budget: str | None = None, mode: str | None = None, environ: Mapping[str, str] | None = None
+    budget: str | None = None,
+    mode: str | None = None,
+    environ: Mapping[str, str] | None = None,
+    filed: Mapping[str, str] | None = None,
 ) -> BudgetSettings:
-    """`budget` and `mode` are the flags' texts. A flag wins, and an empty variable is unset."""
-    environ = os.environ if environ is None else environ
-    budget_source = BUDGET_VARIABLE if budget is None else BUDGET_FLAG
-    mode_source = MODE_VARIABLE if mode is None else MODE_FLAG
-    if budget is None:
-        budget = environ.get(BUDGET_VARIABLE, "").strip() or None
-    if mode is None:
-        mode = environ.get(MODE_VARIABLE, "").strip() or None
+    """`budget` and `mode` are the flags' texts, and `filed` has those of the user's config file.
 
+    A flag wins over a variable, and a variable over the file. An empty variable is unset.
+    """
+    environ, filed = os.environ if environ is None else environ, filed or {}
+
+    def choose(flag: str | None, key: str, variable: str) -> tuple[str | None, str]:
+        if flag is not None:
+            return flag, f"--{key}"
+        text = environ.get(variable, "").strip()
+        return (text, variable) if text else (filed.get(key), key)
+
+    budget, budget_source = choose(budget, BUDGET_KEY, BUDGET_VARIABLE)
+    mode, mode_source = choose(mode, MODE_KEY, MODE_VARIABLE)
     cap = None if budget is None else _parse_budget(budget, budget_source)
     if mode is None:
         mode = "off" if cap is None else "warn"
@@ -47,7 +56,9 @@ def read_settings(
 
     notice = None
     if cap is None and mode != "off":
-        remedy = f"set {BUDGET_FLAG} or {BUDGET_VARIABLE}"
+        remedy = "set " + (
+            BUDGET_KEY if mode_source == MODE_KEY else f"{BUDGET_FLAG} or {BUDGET_VARIABLE}"
+        )
         if mode == "enforce":
             raise SettingError(f"{mode_source} is enforce, which needs a budget: {remedy}")
         notice = f"{mode_source} is warn, but without a budget servers are unlimited: {remedy}"

@@ -4,7 +4,7 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Final, Literal, TypeAlias
 
@@ -33,6 +33,9 @@ class Definition:
     # The workspace as a root, for a server that gets the hub's own greeting. None offers no roots.
     root: Json | None = None
     obstacle: str | None = None  # why it can never start here
+    # Variables that differ between terminals. Only a client's own process gets them.
+    incidental: Mapping[str, str] = field(default_factory=dict, repr=False)
+    umask: int = -1  # -1 leaves it as the daemon has it
 
     @cached_property
     def name(self) -> str:
@@ -60,6 +63,11 @@ class Definition:
         return self.config.include_tools is not None or bool(self.config.exclude_tools)
 
     @cached_property
+    def for_all(self) -> "Definition":
+        """The definition of a shared process."""
+        return replace(self, incidental={}) if self.incidental else self
+
+    @cached_property
     def house_greeting(self) -> Greeting:
         return house_greeting(roots=self.root is not None)
 
@@ -67,6 +75,7 @@ class Definition:
     def fingerprint(self) -> str:
         """Equal for two definitions exactly when one process can stand for both."""
         terms = [self.name, self.config.fingerprint, self.sharing, self.workspace, self.inherited]
+        terms.append(str(self.umask))
         if self.config.server is not None:
             terms.append(str(id(self.config.server)))
         return hashlib.sha256(json.dumps(terms, sort_keys=True).encode()).hexdigest()

@@ -56,7 +56,9 @@ def settle(state: State, client: Client) -> None:
             break
         if call.message.id is not None:
             calls.set_timer(state, client, call, state.settings.patience)
-    if client.is_acquiring or (client.instance is None and client.is_lease and client.greeting):
+    is_unplaced = client.instance is None and (client.is_lease or client.is_returning)
+    client.is_returning = False
+    if client.is_acquiring or (is_unplaced and client.greeting and not client.definition.obstacle):
         instances.find(state, client, client.greeting or client.definition.house_greeting)
     if client.greeting and client.greeting.has_roots and client.greeting.era == "handshake":
         _follow_roots(state, client)
@@ -115,9 +117,11 @@ def _advance(state: State, client: Client, call: Call) -> Wait:
     ):
         roots.ask_client(state, client)
         return "roots"
-    if instance.lost and message.method not in UPKEEP and message.id is not None:
-        _report_loss(state, client, call, instance)
-        return None
+    if message.method not in UPKEEP and message.id is not None:
+        cause = state.sessions[client.session].lost.pop(instance.key.name, None) or instance.lost
+        if cause:
+            _report_loss(state, client, call, instance, cause)
+            return None
     if process is None or hello is None:
         if not client.is_lease and _answer_asleep(state, client, call, instance, is_greeting):
             return None
@@ -193,10 +197,10 @@ def _answer_asleep(
     return True
 
 
-def _report_loss(state: State, client: Client, call: Call, instance: Instance) -> None:
+def _report_loss(state: State, client: Client, call: Call, instance: Instance, cause: str) -> None:
     text = (
         f"MCP server {instance.key.name!r} has lost what it remembered for this client, because "
-        f"{instance.lost}. This call was not run. The next one goes to a fresh process."
+        f"{cause}. This call was not run. The next one goes to a fresh process."
     )
     instance.lost = None
     calls.fail(state, client, call, SERVER_UNAVAILABLE, text)
@@ -230,6 +234,9 @@ def _place(state: State, client: Client, call: Call, instance: Instance, process
     )
     if placement == "move":
         instances.move_out(state, client)
+        return None
+    if placement == "take over" and definition.incidental:
+        instances.take_over_afresh(state, instance, client)
         return None
     if is_write and not process.has_state and False in process.surveyed.values():
         return "process"  # The lists for the catalog must not show this client's state.

@@ -1,8 +1,8 @@
 """Everything that can happen to the hub.
 
-A *session* is whoever owns state: one `connect`, one HTTP session, one session of the Python API
-or of upstream's API, or all the stateless HTTP requests for one server together. A *client* is one
-connection of a session to one server.
+A *session* is whoever owns state: one `run` or `connect`, one HTTP session, one session of the
+Python API or of upstream's API, or all the stateless HTTP requests for one server together. A
+*client* is one connection of a session to one server.
 """
 
 from collections.abc import Mapping
@@ -12,7 +12,8 @@ from typing import TypeAlias
 from mcpslots.core.catalog import Known
 from mcpslots.core.definition import Definition
 from mcpslots.core.failure import Failure
-from mcpslots.core.scheduler.effects import Key, Timer
+from mcpslots.core.scheduler.effects import Key, Limits, Timer
+from mcpslots.core.state import Keepsake, Settings
 from mcpslots.protocol.headers import Headers
 from mcpslots.protocol.messages import Message
 
@@ -62,6 +63,14 @@ class Open:
     session: str
     definition: Definition
     is_lease: bool = False
+
+
+@dataclass(slots=True)
+class Resume:
+    """A client that has just opened goes on where it stood with an earlier daemon."""
+
+    client: str
+    keepsake: Keepsake
 
 
 @dataclass(slots=True)
@@ -136,6 +145,23 @@ class Sleep:
 
 
 @dataclass(slots=True)
+class Reconfigure:
+    """The limits, the times or the workspace's definitions have changed."""
+
+    limits: Limits
+    settings: Settings
+    definitions: tuple[Definition, ...]
+
+
+@dataclass(slots=True)
+class Redefine:
+    """The settings have changed for a definition that a client has brought itself."""
+
+    client: str
+    definition: Definition
+
+
+@dataclass(slots=True)
 class Fired:
     timer: Timer
 
@@ -166,6 +192,7 @@ Event: TypeAlias = (
     | Return
     | Leave
     | Open
+    | Resume
     | Acquire
     | Close
     | FromClient
@@ -175,6 +202,8 @@ Event: TypeAlias = (
     | Exited
     | Restart
     | Sleep
+    | Reconfigure
+    | Redefine
     | Fired
     | Measured
     | Loaded

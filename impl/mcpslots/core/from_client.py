@@ -53,6 +53,8 @@ def _note_activity(state: State, client: Client, message: Message) -> None:
         session.is_resting = False
         for key in session.instances if message.method == DISCOVER else ():
             state.instances[key].lost = None  # It opens anew, and so expects no state.
+        if message.method == DISCOVER:
+            session.lost.clear()
     if not client.is_ready and message.method not in (INITIALIZE, DISCOVER):
         client.is_ready = True
         for text in client.unasked:
@@ -61,7 +63,7 @@ def _note_activity(state: State, client: Client, message: Message) -> None:
 
 
 def _answer_at_once(state: State, client: Client, message: Message) -> str | None:
-    definition = client.definition
+    definition = client.successor or client.definition  # A new tool filter holds at once.
     if message.id in client.sent or message.id in client.waiting:
         return failure(message.id_text, INVALID_REQUEST, "A request with this id is in flight.")
     if len(client.sent) + len(client.waiting) >= MAX_CALLS:

@@ -24,7 +24,8 @@ _DATES: Final = re.compile(r"(\d{4}-\d\d-\d\d(, )?){1,10}")
 
 def launch(state: State, instance: Instance) -> None:
     instance.process = Process()
-    state.effects.append(Launch(instance.key, instance.definition))
+    definition = instance.definition
+    state.effects.append(Launch(instance.key, definition if instance.owner else definition.for_all))
     if not instance.clients and instance.owner is None and instance.discoverers:
         instance.greeting, instance.roots = instance.definition.house_greeting, None
     first = next(iter(instance.holders or instance.clients), None)

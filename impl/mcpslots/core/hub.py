@@ -19,6 +19,7 @@ from typing import Any, Final
 
 from mcpslots.core import (
     calls,
+    changes,
     dispatch,
     events,
     from_client,
@@ -29,6 +30,7 @@ from mcpslots.core import (
     processes,
     refusals,
     restarts,
+    resuming,
     roots,
     sessions,
     sleep,
@@ -66,6 +68,8 @@ def _settle(state: State) -> None:
             for id in list(state.unsettled_clients):
                 del state.unsettled_clients[id]
                 if (client := state.clients.get(id)) is not None:
+                    if client.successor is not None:
+                        changes.follow(state, client)
                     dispatch.settle(state, client)
         for key in state.unsettled_instances:
             if (instance := state.instances.get(key)) is not None:
@@ -169,10 +173,9 @@ def _rest(state: State, event: events.Rest) -> None:
 def _return(state: State, event: events.Return) -> None:
     if session := state.sessions.get(event.session):
         session.is_resting = False
-        for client in [state.clients[id] for id in session.clients]:
-            if client.greeting is not None:
-                instances.find(state, client, client.greeting)
-                state.unsettled_clients[client.id] = None
+        for id in session.clients:
+            state.clients[id].is_returning = True
+        state.unsettled_clients.update(session.clients)
 
 
 def _leave(state: State, event: events.Leave) -> None:
@@ -252,6 +255,7 @@ _HANDLERS: Final[dict[type, Callable[[State, Any], None]]] = {
     events.Return: _return,
     events.Leave: _leave,
     events.Open: sessions.open_client,
+    events.Resume: resuming.resume,
     events.Acquire: _acquire,
     events.Close: _close,
     events.FromClient: from_client.take,
@@ -261,6 +265,8 @@ _HANDLERS: Final[dict[type, Callable[[State, Any], None]]] = {
     events.Exited: _exited,
     events.Restart: restarts.begin,
     events.Sleep: sleep.begin,
+    events.Reconfigure: changes.reconfigure,
+    events.Redefine: changes.redefine,
     events.Fired: _fired,
     events.Measured: _measured,
     events.Loaded: _loaded,

@@ -12,7 +12,8 @@ from mcpslots.core.definition import Definition
 from mcpslots.core.placement import SUBSCRIBE, UNSUBSCRIBE
 from mcpslots.core.scheduler.effects import WORKSPACE, Key
 from mcpslots.core.state import Client, Instance, State
-from mcpslots.protocol.eras import Greeting, is_legacy_refusal
+from mcpslots.protocol.eras import Greeting, greeting_of, is_legacy_refusal
+from mcpslots.protocol.messages import Message
 
 # A client whose `server/discover` was turned down comes back with `initialize` at once.
 HANDOVER: Final = 5.0
@@ -41,6 +42,13 @@ def find(state: State, client: Client, greeting: Greeting) -> Instance:
         instance.roots = client.roots
     attach(state, client, instance)
     return instance
+
+
+def greeting_for(definition: Definition, hello: Message | None) -> Greeting | None:
+    """How a server is greeted for a client that has opened with `hello`."""
+    if hello is None:
+        return None
+    return definition.house_greeting if definition.sharing == "all" else greeting_of(hello)
 
 
 def must_be_private(state: State, session: str, definition: Definition) -> bool:
@@ -76,6 +84,14 @@ def take_over(state: State, instance: Instance, session: str) -> None:
     """Give a shared instance to one session. Its other clients have had no call on it."""
     _set_owner(state, instance, session)
     _detach_all(state, (id for id in instance.clients if state.clients[id].session != session))
+
+
+def take_over_afresh(state: State, instance: Instance, client: Client) -> None:
+    """Take a shared instance over, and replace its process, which lacks some of the variables."""
+    take_over(state, instance, client.session)
+    calls.recall(state, client, list(client.sent.values()))
+    instance.definition = client.definition
+    processes.replace(state, instance, "its client needs a process with its own variables")
 
 
 def move_out(state: State, client: Client) -> None:

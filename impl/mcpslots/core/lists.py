@@ -3,12 +3,12 @@
 from typing import Final
 
 from mcpslots.core import calls
-from mcpslots.core.catalog import Stored, life_of
+from mcpslots.core.catalog import Stored, Topic, life_of
 from mcpslots.core.effects import Store, Tell
 from mcpslots.core.scheduler.effects import CancelTimer, SetTimer, Timer
-from mcpslots.core.state import Errand, Instance, Process, State, Tool
+from mcpslots.core.state import Client, Errand, Instance, Process, State, Tool
 from mcpslots.protocol import eras, headers
-from mcpslots.protocol.eras import LISTS
+from mcpslots.protocol.eras import INITIALIZE, LISTS
 from mcpslots.protocol.messages import METHOD_NOT_FOUND, Message, member, request
 
 TOOLS: Final = "tools/list"
@@ -86,6 +86,20 @@ def note_change(state: State, instance: Instance, capability: str) -> None:
 
 def change_notice(capability: str) -> str:
     return request(None, f"notifications/{capability}/list_changed")
+
+
+def announce_change(state: State, client: Client) -> None:
+    """Tell a client that any of its server's lists may have changed."""
+    if client.hello is None or client.greeting is None:
+        return
+    stored = state.known(client.definition).answers.get(Topic(client.greeting.key, INITIALIZE))
+    for capability in dict.fromkeys(LISTS.values()):
+        if (
+            eras.offers(Message(stored.pages[0][1]), capability)
+            if stored
+            else capability == "tools"
+        ):
+            state.effects.append(Tell(client.id, change_notice(capability)))
 
 
 def _ask(

@@ -6,7 +6,7 @@ from mcpslots.core.effects import Acquired
 from mcpslots.core.errors import PoolError
 from mcpslots.core.events import Discover, Join, Open
 from mcpslots.core.scheduler.effects import WORKSPACE, CancelTimer, Key, Timer
-from mcpslots.core.state import Client, Instance, Session, State
+from mcpslots.core.state import MAX_KNOWN, Client, Instance, Session, State
 from mcpslots.protocol.messages import SERVER_UNAVAILABLE
 
 
@@ -23,6 +23,10 @@ def open_client(state: State, event: Open) -> None:
             event.client, event.session, event.definition, event.is_lease
         )
         state.sessions[event.session].clients[event.client] = None
+        if not event.is_lease and event.definition.name not in state.definitions:
+            state.brought[event.definition.name] = event.definition
+            if len(state.brought) > MAX_KNOWN:
+                del state.brought[next(iter(state.brought))]
 
 
 def discover(state: State, event: Discover) -> None:

@@ -60,7 +60,9 @@ class Client:
     session: str
     definition: Definition
     is_lease: bool = False
+    successor: Definition | None = None  # It waits to replace the definition.
     is_acquiring: bool = False
+    is_returning: bool = False  # It is to be placed again, so that its subscriptions count.
     name: Label[str | None] = None  # what it calls itself in its first message
     greeting: Greeting | None = None
     hello: Message | None = None  # its own `initialize`, once that has been answered well
@@ -75,6 +77,17 @@ class Client:
     questions: dict[int, Question] = field(default_factory=dict)  # by the id that the client got
     unasked: list[str] = field(default_factory=list)  # questions that wait until it is ready
     last_id: int = 0
+
+
+class Keepsake(NamedTuple):
+    """All that a later daemon must know of a client to go on serving it."""
+
+    hello: str | None = None
+    is_ready: bool = False
+    log_level: str | None = None
+    subscriptions: tuple[str, ...] = ()
+    last_id: int = 0
+    counts_on_state: bool = False
 
 
 class Caller(NamedTuple):
@@ -155,6 +168,8 @@ class Session:
     clients: dict[str, None] = field(default_factory=dict)
     instances: dict[Key, None] = field(default_factory=dict)  # those that it owns or discovered
     is_resting: bool = False
+    # Why its state was lost together with the instance, by server name, until it has been told.
+    lost: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(slots=True)
@@ -194,6 +209,8 @@ class State:
 
     failures: Label[dict[str, Failure]] = field(default_factory=dict)  # by name
     usage: Label[dict[str, Usage]] = field(default_factory=dict)  # by name
+    # The latest that a client has brought for each name, so that a failure outlasts its client.
+    brought: Label[dict[str, Definition]] = field(default_factory=dict)
     has_discovered: Label[bool] = False
     now: Label[float] = 0
 
@@ -230,7 +247,8 @@ class State:
         """The workspace's definitions, and then those of names that only sessions have brought."""
         brought = (it for session in self.sessions.values() for it in session.definitions)
         known = dict(self.definitions)
-        for definition in (*brought, *(it.definition for it in self.instances.values())):
+        running = (it.definition for it in self.instances.values())
+        for definition in (*brought, *self.brought.values(), *running):
             known.setdefault(definition.name, definition)
         return known
 

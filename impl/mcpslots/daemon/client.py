@@ -95,6 +95,12 @@ class DaemonClient:
         )
         return cast(wire.RestartAnswer, answer)
 
+    async def log(self, name: str, after: int = 0) -> list[wire.LogLine]:
+        """The kept lines of a server's log whose numbers are above `after`."""
+        path = f"/workspace/mcp/{_segment(name)}/log"
+        answer = await self._ask("GET", path, params={"after": after})
+        return cast(list[wire.LogLine], answer["lines"])
+
     async def events(
         self, session_id: str, *, last_event_id: int | None = None
     ) -> AsyncGenerator[wire.Event]:

@@ -1,22 +1,62 @@
-"""What a shim says when it hands its standard input and output to the daemon.
+"""What a shim and a daemon say to each other on the daemon's Unix socket.
 
-It is eight digits that give the length of the rest, and then texts with a zero byte between them.
-Clients wait for a shim at every start, so this does without `json`, which is slow to import.
+The shim sends one request, together with its standard input, its standard output and its journal.
+A request is eight digits that give the length of the rest, and then texts with a zero byte between
+them. Clients wait for a shim at every start, so this does without `json`, which is slow to import.
+
+The daemon answers with a line, and with another when it lets the client go. Each begins with one of
+the words below. If the connection closes instead, the daemon has died.
 """
 
 import os
+import socket
+
+from mcpslots.daemon.places import SOCKET
+
+VERSION = "1"  # the first text of every request
+
+# The second text. After RUN come the name, the folder, the umask, the number of words in the
+# command, those words, and the variables. After CONNECT comes the name.
+RUN, CONNECT, STOP = "run", "connect", "stop"
+
+ADMITTED = "admitted"
+DIRECT = "direct"  # The shim is to run the command itself. The cause follows.
+REFUSED = "refused"  # The cause follows.
+DONE = "done"  # The client has ended.
+STOPPED = "stopped"  # The daemon was told to stop, so no other is to start until one is needed.
+AGAIN = "again"  # The daemon makes room for a newer one.
 
 _DIGITS = 8
+_LONGEST_PATH = 100  # bytes that the address of a socket holds on every system
 
 
 def encode(*fields: str) -> bytes:
-    body = b"\0".join(map(os.fsencode, fields))
+    body = b"\0".join(map(os.fsencode, (VERSION, *fields)))
     return b"%0*d%b" % (_DIGITS, len(body), body)
 
 
-def decode(data: bytes) -> list[str] | None:
-    """None until all of it has arrived."""
-    length = data[:_DIGITS]
-    if not length.isdigit() or len(data) < _DIGITS + int(length):
+def decode(data: bytes | bytearray) -> list[str] | None:
+    """None until all of it has arrived. Raises ValueError for what is no request."""
+    if len(data) < _DIGITS or len(data) < _DIGITS + int(data[:_DIGITS]):
         return None
-    return [os.fsdecode(field) for field in data[_DIGITS:].split(b"\0")]
+    return [os.fsdecode(field) for field in bytes(data[_DIGITS:]).split(b"\0")]
+
+
+def connect(folder: str) -> socket.socket:
+    """A connection to the daemon that has this folder. Raises OSError."""
+    link = socket.socket(socket.AF_UNIX)
+    path = os.path.join(folder, SOCKET)
+    try:
+        if os.stat(path).st_uid != os.geteuid():
+            raise PermissionError(1, "it belongs to another user", path)
+        if len(os.fsencode(path)) <= _LONGEST_PATH:
+            link.connect(path)
+        else:
+            from contextlib import chdir
+
+            with chdir(folder):
+                link.connect(SOCKET)
+    except OSError:
+        link.close()
+        raise
+    return link

@@ -1,9 +1,8 @@
 """How a daemon makes itself known, and how commands find it.
 
-Each workspace has a folder under ~/.mcpslots. The place depends on HOME alone, because MCP clients
-pass few other variables on. A daemon keeps its record locked, and the kernel drops that lock
-however the daemon ends. So a record left behind is never believed, and the token never goes to
-whatever took the port over.
+The user's daemon and each workspace's have a folder under ~/.mcpslots. A daemon keeps its record
+there locked, and the kernel drops that lock however the daemon ends. So a record left behind is
+never believed, and the token never goes to whatever took the port over.
 
 `mcpslots connect` imports this module, so it must stay quick to import.
 """
@@ -12,17 +11,29 @@ import hashlib
 import json
 import os
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Final, TextIO
+from typing import Final, TextIO, TypeAlias
+
+from mcpslots.daemon import places
 
 if sys.platform != "win32":  # where `mcpslots --help` must work all the same
     import fcntl
 
 DEFAULT_HOSTNAME: Final = "127.0.0.1"
 DEFAULT_PORT: Final = 4170
+ALL_PROJECTS: Final = ""  # stands for the workspace of the user's daemon
+
+Workspace: TypeAlias = str | os.PathLike[str]
+
+_ORPHANS_PATIENCE: Final = 5.0
+_HOW_TO_START: Final = (
+    "After `mcpslots setup`, one starts with your next client. "
+    "Or start one with: mcpslots serve --config FILE"
+)
 
 
 class LocateError(Exception):
@@ -49,43 +60,59 @@ def running_daemons() -> list[DaemonAddress]:
     return sorted((daemon for daemon in found if daemon), key=lambda daemon: daemon.workspace)
 
 
-def find_daemon(workspace: str | os.PathLike[str] | None = None) -> DaemonAddress:
-    """The daemon of `workspace`. Without one: the nearest around this folder, or the only one.
+def find_daemon(workspace: Workspace | None = None) -> DaemonAddress:
+    """The daemon of `workspace`. Without one: that around this folder, the user's, or the only one.
 
     An address is good for now. Ask again before connecting again.
     """
-    daemons = {Path(daemon.workspace): daemon for daemon in running_daemons()}
+    daemons = {daemon.workspace: daemon for daemon in running_daemons()}
+    if workspace is not None:
+        return _named(daemons, workspace)
+    if not daemons:
+        raise LocateError(f"no daemon is running. {_HOW_TO_START}")
+    found = next(filter(None, map(daemons.get, [*map(str, _around()), ALL_PROJECTS])), None)
+    if found is None and len(daemons) > 1:
+        raise LocateError(f"several daemons are running; choose with --workspace: {_list(daemons)}")
+    return found or next(iter(daemons.values()))
+
+
+def serving_daemon(workspace: Workspace | None) -> DaemonAddress:
+    """The daemon of `workspace`. Without one: that of the project which this folder is in."""
+    daemons = {daemon.workspace: daemon for daemon in running_daemons() if daemon.workspace}
     if not daemons:
         raise LocateError("no daemon is running; start one with: mcpslots serve --config FILE")
-    served = ", ".join(repr(daemon.workspace) for daemon in daemons.values())
     if workspace is not None:
-        wanted = Path(workspace).expanduser().resolve()
-        if wanted not in daemons:
-            raise LocateError(f"no daemon is running for {str(wanted)!r}, only for {served}")
-        return daemons[wanted]
-    if len(daemons) == 1:
-        return next(iter(daemons.values()))
-    with suppress(FileNotFoundError):  # the working folder was deleted
-        here = Path.cwd()
-        for folder in (here, *here.parents):
-            if folder in daemons:
-                return daemons[folder]
-    raise LocateError(f"several daemons are running; choose with --workspace: {served}")
+        return _named(daemons, workspace)
+    for folder in _around():
+        if str(folder) in daemons:
+            return daemons[str(folder)]
+        if os.path.lexists(folder / ".git"):  # A worktree may lie inside its main checkout.
+            break
+    raise LocateError(
+        "no daemon is running for this project. Start one here with `mcpslots serve`, or name "
+        f"another project's with --workspace: {_list(daemons)}"
+    )
 
 
-def token_file(workspace: Path) -> Path:
-    return _folder(workspace) / "token"
+def folder_of(workspace: Workspace) -> Path:
+    if workspace == ALL_PROJECTS:
+        return Path(places.user_folder())
+    return _root() / hashlib.sha256(os.fsencode(Path(workspace).resolve())).hexdigest()[:16]
+
+
+def token_file(workspace: Workspace) -> Path:
+    return folder_of(workspace) / "token"
 
 
 def catalog_path() -> Path:
     return _root() / "catalog"
 
 
-def socket_path(workspace: Path) -> Path:
-    return _folder(workspace) / "socket"
+def config_path() -> Path:
+    return _root() / "config.toml"
 
 
-def stored_token(workspace: Path) -> str:
+def stored_token(workspace: Workspace) -> str:
     """The workspace's generated token. It is made once, so that clients outlive a restart."""
     with _open_private(token_file(workspace)) as file:
         fcntl.flock(file, fcntl.LOCK_EX)
@@ -97,23 +124,26 @@ def stored_token(workspace: Path) -> str:
 
 
 @contextmanager
-def claim(workspace: Path) -> Iterator[None]:
-    """Be the one daemon of `workspace`: a second one would double the cap."""
-    folder = _folder(workspace)
-    with _open_private(folder / "lock") as lock:
-        try:
-            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
+def claim(workspace: Workspace, patience: float = 0) -> Iterator[int]:
+    """Be the one daemon of `workspace`: a second one would double the cap.
+
+    This gives the descriptor of a second lock, which is for whoever ends the servers of a daemon
+    that has died. The next daemon waits for that lock, so that old and new servers never overlap.
+    """
+    folder = folder_of(workspace)
+    with _open_private(folder / "lock") as lock, _open_private(folder / "servers") as servers:
+        if not _lock(lock, patience):
             other = _read_if_alive(folder / "daemon.json")
             where = f"at {other.url} (pid {other.pid})" if other else "and is starting or stopping"
-            raise LocateError(f"a daemon already serves {str(workspace)!r} {where}") from None
-        yield
+            raise LocateError(f"a daemon already serves {_label(workspace)} {where}")
+        _lock(servers, _ORPHANS_PATIENCE)
+        yield servers.fileno()
 
 
 @contextmanager
 def announce(address: DaemonAddress) -> Iterator[None]:
     """Be found. Enter with the workspace claimed and the port bound, and leave before unbinding."""
-    record = _folder(Path(address.workspace)) / "daemon.json"
+    record = folder_of(address.workspace) / "daemon.json"
     draft = record.with_suffix(".draft")
     with _open_private(draft) as file:
         fcntl.flock(file, fcntl.LOCK_EX)
@@ -139,20 +169,49 @@ def _read_if_alive(record: Path) -> DaemonAddress | None:
     return None
 
 
+def _named(daemons: dict[str, DaemonAddress], workspace: Workspace) -> DaemonAddress:
+    wanted = workspace and str(Path(workspace).expanduser().resolve())
+    if wanted in daemons:
+        return daemons[str(wanted)]
+    rest = f", only for {_list(daemons)}" if daemons else f". {_HOW_TO_START}"
+    raise LocateError(f"no daemon is running for {_label(wanted)}{rest}")
+
+
+def _around() -> list[Path]:
+    """This folder and those that it lies in, the nearest first."""
+    try:
+        return [Path.cwd(), *Path.cwd().parents]
+    except FileNotFoundError:  # It has been deleted.
+        return []
+
+
+def _label(workspace: Workspace) -> str:
+    return repr(str(workspace)) if workspace else "all projects"
+
+
+def _list(daemons: dict[str, DaemonAddress]) -> str:
+    return ", ".join(map(_label, daemons))
+
+
+def _lock(file: TextIO, patience: float) -> bool:
+    deadline = time.monotonic() + patience
+    while True:
+        with suppress(BlockingIOError):
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            return True
+        if time.monotonic() >= deadline:
+            return False
+        time.sleep(0.02)
+
+
 def _root() -> Path:
-    return Path.home() / ".mcpslots"
-
-
-def _folder(workspace: Path) -> Path:
-    return _root() / hashlib.sha256(os.fsencode(workspace.resolve())).hexdigest()[:16]
+    return Path(places.root())
 
 
 def _open_private(path: Path) -> TextIO:
     if sys.platform == "win32":
         raise LocateError("the daemon needs Linux or macOS; on Windows, use WSL")
-    for folder in (_root(), path.parent):
-        folder.mkdir(mode=0o700, exist_ok=True)
-        folder.chmod(0o700)
+    places.make_private(str(path.parent))
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     os.fchmod(descriptor, 0o600)
     return open(descriptor, "r+", encoding="utf-8")

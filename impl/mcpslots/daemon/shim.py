@@ -1,56 +1,208 @@
-"""The client's end of `mcpslots connect`: it hands its standard input and output to the daemon."""
+"""The shim: what `mcpslots run` and `mcpslots connect` leave running in the place of a server.
 
+It hands its standard input and output to a daemon, so no message passes through it. Then it
+replaces itself with a sleeping `sh`, which takes a fraction of Python's memory. When the daemon
+goes, `sh` starts `resume.py`, which comes back here.
+
+Clients wait for this code at every start. What only a failure needs is imported late.
+"""
+
+import fcntl
 import os
 import socket
 import stat
-import threading
-from contextlib import chdir, suppress
-from pathlib import Path
+import sys
 
-from mcpslots.daemon import handover
+from mcpslots.daemon import handover, places
+from mcpslots.daemon.scratch import ScratchFile
+
+# Where `sh` keeps the connection, the request and the journal.
+LINK_FD, REQUEST_FD, JOURNAL_FD = 3, 4, 5
+
+WOKEN_BY_INPUT = "input"
+
+_AWAIT_DAEMON = f'read -r word <&3; [ "$word" = {handover.DONE} ] || exec "$@" "$word" ""'
+# `sh` cannot wait for input without taking some. It takes one byte, and passes that on.
+_AWAIT_INPUT = (
+    f'byte=$(dd bs=1 count=1 2>/dev/null; echo .); exec "$@" {WOKEN_BY_INPUT} "${{byte%.}}"'
+)
+_MOST_TRIES = 5
 
 
 class ShimError(Exception):
-    """The text is for the user."""
+    """There is no daemon to serve the client. The text is for the user."""
 
 
-def hand_over(door: Path, name: str) -> None:
-    """Return when the client has gone, or has ended its input and has had its replies."""
-    source, _ = _as_pipe(0)
-    sink, copier = _as_pipe(1)
-    with socket.socket(socket.AF_UNIX) as daemon:
-        try:
-            with chdir(door.parent):  # The path of a socket may have only about 100 bytes.
-                daemon.connect(door.name)
-            socket.send_fds(daemon, [handover.encode("connect", name)], [source, sink])
-            last_words = daemon.makefile(errors="replace").read()
-        except OSError as error:
-            raise ShimError(f"no connection to the daemon: {error}") from None
-    if copier is not None:
-        os.close(sink)
-        copier.join()
-    if last_words.startswith("error "):
-        raise ShimError(last_words.removeprefix("error "))
-    if last_words != "done":
-        raise ShimError(
-            "the daemon has stopped. When it runs again, restart this server in your client"
-        )
+class UnsafeError(ShimError):
+    """The daemon must not start a server for this caller."""
 
 
-def _as_pipe(descriptor: int) -> tuple[int, threading.Thread | None]:
-    """The daemon cannot wait for a file or a terminal, so those are copied through a pipe."""
+def run(name: str, command: list[str]) -> int:
+    variables = _variables()
+    umask = os.umask(0)
+    os.umask(umask)
+    try:
+        folder = os.getcwd()
+    except OSError:
+        folder = ""
+    texts = [name, folder, str(umask), str(len(command)), *command, *variables]
+    shim = Shim.new(handover.RUN, *texts)
+    try:
+        return shim.serve(may_step_aside=True)
+    except UnsafeError as error:
+        from mcpslots.daemon.fallbacks import run_directly
+
+        cause = run_directly(command, variables, str(error))
+        while shim.turn_down(cause):
+            pass
+        return shim.finish(1)
+
+
+def connect(name: str, workspace: str | None) -> int:
+    return Shim.new(handover.CONNECT, name, *filter(None, [workspace])).serve()
+
+
+class Shim:
+    def __init__(self, request: ScratchFile, journal: ScratchFile) -> None:
+        self.request, self.journal = request, journal
+        self.source, self.sink = 0, 1
+        self._copier = None
+        if not (is_pipe(0) and is_pipe(1)):
+            from mcpslots.daemon.copier import Copier
+
+            self._copier = Copier(input=not is_pipe(0), output=not is_pipe(1))
+            self.source, self.sink = self._copier.source, self._copier.sink
+
+    @classmethod
+    def new(cls, *texts: str) -> "Shim":
+        request = ScratchFile.new()
+        request.write(0, handover.encode(*texts))
+        return cls(request, ScratchFile.new())
+
+    def serve(self, *, may_step_aside: bool = False) -> int:
+        """Returns the exit status, unless the process is replaced first."""
+        while True:
+            try:
+                link = self._hand_over()
+            except ShimError as error:
+                if may_step_aside and isinstance(error, UnsafeError):
+                    raise
+                if not self.turn_down(str(error)):
+                    return self.finish(1)
+            else:
+                if self._copier is None:
+                    self._become_sh(_AWAIT_DAEMON, link.fileno())
+                else:
+                    self._copier.start()
+                with link:
+                    word = _read_line(link)
+                if word == handover.DONE or not self.recover(word):
+                    return self.finish(0)
+            may_step_aside = False
+
+    def recover(self, word: str) -> bool:
+        """The daemon has gone with this last word. Returns whether the client is still there."""
+        from mcpslots.daemon.fallbacks import Fallback
+
+        fallback = Fallback(self.source, self.sink, self.journal)
+        if not fallback.settle():
+            return False
+        if word != handover.STOPPED:
+            return True
+        if self._copier is None:
+            self._become_sh(_AWAIT_INPUT, 0)
+        return fallback.await_input()
+
+    def turn_down(self, cause: str) -> bool:
+        """Answer with an error, and wait for more. Returns whether more has come."""
+        from mcpslots.daemon.fallbacks import Fallback
+
+        if self._copier is not None:
+            self._copier.start()
+        return Fallback(self.source, self.sink, self.journal).turn_down(cause)
+
+    def finish(self, status: int) -> int:
+        if self._copier is not None:
+            self._copier.finish()
+        return status
+
+    def _hand_over(self) -> socket.socket:
+        request = self.request.read()
+        _, kind, _, *rest = handover.decode(request) or []
+        for _ in range(_MOST_TRIES):
+            link = _reach_user_daemon() if kind == handover.RUN else _reach_workspace(*rest)
+            descriptors = [self.source, self.sink, self.journal.descriptor]
+            try:
+                link.sendall(request[socket.send_fds(link, [request], descriptors) :])
+                word, _, cause = _read_line(link).partition(" ")
+            except OSError:
+                word = cause = ""
+            if word == handover.ADMITTED:
+                return link
+            link.close()
+            if word in (handover.DIRECT, handover.REFUSED):
+                raise (UnsafeError if word == handover.DIRECT else ShimError)(cause)
+        raise ShimError("the daemon keeps closing the connection")
+
+    def _become_sh(self, script: str, link: int) -> None:
+        kept = link, self.request.descriptor, self.journal.descriptor
+        copies = [fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, 10) for descriptor in kept]
+        for copy, place in zip(copies, (LINK_FD, REQUEST_FD, JOURNAL_FD), strict=True):
+            os.dup2(copy, place)
+        # A later release runs this command, so it must stay as it is.
+        resume = [sys.executable, "-P", "-m", "mcpslots.daemon.resume"]
+        os.execve("/bin/sh", ["sh", "-c", script, "mcpslots", *resume], own_variables())
+
+
+def own_variables() -> dict[str, str]:
+    """All that the daemon and the sleeping shim get. The rest is the server's business alone."""
+    path = os.environ.get("PATH", "").removeprefix(os.defpath + os.pathsep)
+    return {"HOME": os.path.expanduser("~"), "PATH": os.pathsep.join([os.defpath, path or "/bin"])}
+
+
+def is_pipe(descriptor: int) -> bool:
     mode = os.fstat(descriptor).st_mode
-    if stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode):
-        return descriptor, None
-    read_end, write_end = os.pipe()
-    ends = (0, write_end) if descriptor == 0 else (read_end, 1)
-    copier = threading.Thread(target=_copy, args=ends, daemon=True)
-    copier.start()
-    return read_end if descriptor == 0 else write_end, copier
+    return stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)
 
 
-def _copy(source: int, sink: int) -> None:
-    with suppress(OSError), open(sink, "wb") as output:
-        while data := os.read(source, 256 * 1024):
-            output.write(data)
-            output.flush()
+def _variables() -> list[str]:
+    """Python sets LC_CTYPE for itself as it starts. Linux still shows what it was given."""
+    try:
+        with open("/proc/self/environ", "rb") as file:
+            return [os.fsdecode(pair) for pair in file.read().split(b"\0") if b"=" in pair]
+    except OSError:
+        return [f"{name}={value}" for name, value in os.environ.items()]
+
+
+def _reach_user_daemon() -> socket.socket:
+    try:
+        return handover.connect(places.user_folder())
+    except OSError:
+        from mcpslots.daemon.starter import StartError, start_and_connect
+
+        try:
+            return start_and_connect(own_variables())
+        except StartError as error:
+            raise (UnsafeError if error.is_unsafe else ShimError)(str(error)) from None
+
+
+def _reach_workspace(workspace: str | None = None) -> socket.socket:
+    from mcpslots.daemon.locate import LocateError, folder_of, serving_daemon
+
+    try:
+        return handover.connect(str(folder_of(serving_daemon(workspace).workspace)))
+    except LocateError as error:
+        raise ShimError(str(error)) from None
+    except OSError as error:
+        raise ShimError(f"no connection to the daemon: {error}") from None
+
+
+def _read_line(link: socket.socket) -> str:
+    """One byte at a time, since the next line is for `sh`."""
+    line = b""
+    try:
+        while (byte := link.recv(1)) not in (b"", b"\n"):
+            line += byte
+    except OSError:
+        return ""
+    return line.decode(errors="replace")

@@ -53,6 +53,11 @@ class EntryCell(TypedDict):
     pid: NotRequired[int]
 
 
+class ClientCell(TypedDict):
+    name: str  # what it calls itself, which may be empty
+    project: str
+
+
 class ServerCell(TypedDict):
     kind: Literal["mcp_server"]
     name: str
@@ -76,6 +81,7 @@ class ServerCell(TypedDict):
     calls: NotRequired[int]
     lastUsed: NotRequired[float]  # seconds since 1970
     projects: NotRequired[list[str]]
+    listedClients: NotRequired[list[ClientCell]]
 
 
 class BudgetCell(TypedDict):
@@ -118,9 +124,16 @@ class WorkspaceSnapshot(TypedDict):
     sessionCount: NotRequired[int]
     memoryBytes: NotRequired[int]
     memoryLimitBytes: NotRequired[int]
+    configProblem: NotRequired[str]  # why a changed config file is not followed
     servers: list[ServerCell]
     budgets: list[BudgetCell]
     fleet: NotRequired[FleetCell]  # only if the budget is shared through etcd
+
+
+class LogLine(TypedDict):
+    number: int
+    time: float  # seconds since 1970
+    text: str
 
 
 class RestartedEntry(TypedDict):

@@ -3,40 +3,70 @@
 import asyncio
 import os
 import socket
+from collections.abc import Callable, Mapping
 from contextlib import chdir, suppress
 from pathlib import Path
-from typing import Final, Self
+from typing import Any, Final
 
-from mcpslots.daemon import handover
+import mcpslots
+from mcpslots.config.redaction import printable
+from mcpslots.core.definition import Definition
+from mcpslots.daemon import confinement, handover, places
+from mcpslots.daemon.journal import Journal
+from mcpslots.daemon.scratch import ScratchFile
 from mcpslots.front.http import HttpError
+from mcpslots.front.mcp import commands
 from mcpslots.front.mcp.gateway import Gateway
+from mcpslots.front.mcp.pipes import PipeClient
+from mcpslots.front.plan import mark_of
 from mcpslots.host.real.pipes import Pipes
 
+MAX_REQUEST_BYTES: Final = 8 * 2**20  # No system allows a command and its variables as much.
 _CHUNK: Final = 64 * 1024
+_OTHER_VERSION: Final = "the daemon is of another version of mcpslots; end it with: mcpslots stop"
+_NO_FILES: Final = "the daemon has as many files open as the system allows"
+
+Tunings = Mapping[str, Mapping[str, Any]]
 
 
 class Door:
-    def __init__(self, path: Path, gateway: Gateway) -> None:
-        """The folder of `path` must be closed to other users."""
-        self.gateway = gateway
+    def __init__(
+        self, folder: Path, gateway: Gateway, tunings: Tunings | None, stop: Callable[[], object]
+    ) -> None:
+        """The folder must be closed to other users. Without `tunings`, it takes no commands."""
+        self.gateway, self.tunings, self.stop = gateway, tunings, stop
         self.visitors: set[_Visitor] = set()
-        self._path = path
+        self.askers: list[socket.socket] = []  # They have asked it to stop, and wait for that.
+        self.last_word = handover.STOPPED
+        self._code = mark_of(mcpslots.__file__)
+        self._path = folder / places.SOCKET
         self._listener = socket.socket(socket.AF_UNIX)
-        path.unlink(missing_ok=True)
-        with chdir(path.parent):  # The path of a socket may have only about 100 bytes.
-            self._listener.bind(path.name)
-        path.chmod(0o600)
+        self._path.unlink(missing_ok=True)
+        with chdir(folder):  # The path of a socket may have only about 100 bytes.
+            self._listener.bind(places.SOCKET)
+        self._path.chmod(0o600)
         self._listener.listen(socket.SOMAXCONN)
         self._listener.setblocking(False)
         asyncio.get_running_loop().add_reader(self._listener.fileno(), self._accept)
 
-    def __enter__(self) -> Self:
-        return self
+    @property
+    def is_outdated(self) -> bool:
+        """Whether mcpslots has been installed anew since this daemon started."""
+        return mark_of(mcpslots.__file__) != self._code
 
-    def __exit__(self, *exception: object) -> None:
+    def retune(self, tunings: Tunings) -> None:
+        if self.tunings is not None and tunings != self.tunings:
+            self.tunings = tunings
+            for visitor in self.visitors:
+                visitor.retune(tunings)
+
+    def close(self) -> None:
+        """Those who are inside stay until their clients have been ended."""
         asyncio.get_running_loop().remove_reader(self._listener.fileno())
         self._path.unlink(missing_ok=True)
         self._listener.close()
+        for visitor in [it for it in self.visitors if it.client is None]:
+            visitor.leave()
 
     def _accept(self) -> None:
         with suppress(OSError):
@@ -45,44 +75,90 @@ class Door:
 
 class _Visitor:
     def __init__(self, door: Door, connection: socket.socket) -> None:
+        self.client: PipeClient | None = None
         self._door, self._connection = door, connection
-        self._received, self._descriptors = b"", list[int]()
+        self._received, self._descriptors = bytearray(), list[int]()
+        self._texts: list[str] = []
         self._pipes: Pipes | None = None
         connection.setblocking(False)
         asyncio.get_running_loop().add_reader(connection.fileno(), self._read)
 
+    def retune(self, tunings: Tunings) -> None:
+        if self.client is not None:
+            self.client.redefine(commands.define(self._texts, tunings))
+
+    def leave(self) -> None:
+        if self._pipes is None:
+            self._dismiss("")
+        else:
+            self._pipes.abort()
+
     def _read(self) -> None:
         try:
-            data, descriptors, _, _ = socket.recv_fds(self._connection, _CHUNK, 2)
+            data, descriptors, _, _ = socket.recv_fds(self._connection, _CHUNK, 3)
         except BlockingIOError:
             return
         except OSError:
             data, descriptors = b"", []
         self._received += data
         self._descriptors += descriptors
-        if self._pipes is not None:
-            self._pipes.abort()  # The shim has been killed.
-        elif not data:
-            self._dismiss("")
-        elif (fields := handover.decode(self._received)) is not None:
-            self._admit(fields)
-
-    def _admit(self, fields: list[str]) -> None:
-        gateway = self._door.gateway
-        try:
-            client = gateway.open_pipes(gateway.definition(fields[1]))
-        except HttpError as error:
-            self._dismiss(f"error {error}")
+        if self._pipes is not None or not data or len(self._received) > MAX_REQUEST_BYTES:
+            self.leave()  # After its request, a shim is heard of only when it has been killed.
             return
-        (source, sink), self._descriptors = self._descriptors, []
-        self._pipes = Pipes(
-            source, sink, client, lambda: self._dismiss("" if gateway.is_closed else "done")
-        )
+        try:
+            if texts := handover.decode(self._received):
+                self._received.clear()
+                self._admit(*texts)
+        except (ValueError, TypeError, IndexError):
+            self._dismiss(f"{handover.REFUSED} the daemon cannot read the request")
+        except HttpError as error:
+            self._dismiss(f"{handover.REFUSED} {error}")
 
-    def _dismiss(self, last_words: str) -> None:
+    def _admit(self, version: str, kind: str, *texts: str) -> None:
+        door = self._door
+        pid, user = confinement.caller_of(self._connection)
+        if user != os.geteuid():
+            self._dismiss(f"{handover.DIRECT} the daemon is another user's")
+        elif kind == handover.STOP:
+            door.stop()
+            door.askers.append(self._connection.dup())
+            self._dismiss(handover.STOPPED)
+        elif kind == handover.RUN and (cause := confinement.difference(pid)):
+            self._dismiss(f"{handover.DIRECT} {cause}")
+        elif door.tunings is not None and door.is_outdated:
+            door.last_word = handover.AGAIN
+            door.stop()  # The door closes, and so this shim starts the new daemon.
+        elif version != handover.VERSION:
+            self._dismiss(f"{handover.REFUSED} {_OTHER_VERSION}")
+        elif len(self._descriptors) != 3:
+            self._dismiss(f"{handover.REFUSED} {_NO_FILES}")
+        elif kind == handover.RUN and door.tunings is not None:
+            self._texts = list(texts)
+            self._serve(commands.define(texts, door.tunings))
+        else:
+            self._serve(door.gateway.definition(texts[0]))
+
+    def _serve(self, definition: Definition) -> None:
+        source, sink, journal = self._descriptors
+        os.set_inheritable(journal, False)
+        self._journal = Journal(ScratchFile(journal))
+        self.client = self._door.gateway.open_pipes(definition, self._journal)
+        self._descriptors = [journal]
+        self._say(handover.ADMITTED)
+        self._pipes = Pipes(source, sink, self.client, self._on_closed)
+
+    def _on_closed(self) -> None:
+        self._journal.close()
+        self._dismiss(self._door.last_word if self._door.gateway.is_closed else handover.DONE)
+
+    def _say(self, line: str) -> None:
+        with suppress(OSError):
+            self._connection.send(f"{printable(line)}\n".encode())
+
+    def _dismiss(self, line: str) -> None:
         asyncio.get_running_loop().remove_reader(self._connection.fileno())
         self._door.visitors.discard(self)
         for descriptor in self._descriptors:
             os.close(descriptor)
-        with self._connection, suppress(OSError):
-            self._connection.send(last_words.encode(errors="backslashreplace"))
+        self._say(line)
+        self._connection.close()

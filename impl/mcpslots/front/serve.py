@@ -1,9 +1,14 @@
-"""The life of a workspace's daemon: claim the workspace, listen, serve until a signal, and stop."""
+"""The life of a daemon: claim its folder, listen, serve until it is told to stop, and stop.
+
+A daemon serves either the servers of one workspace's config, or, as the user's daemon, the commands
+that `mcpslots run` brings from any project.
+"""
 
 import asyncio
 import signal
 import socket
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from ipaddress import ip_address
 from os import getpid
@@ -12,84 +17,110 @@ from typing import Any, Final, cast
 
 import uvloop
 
-from mcpslots.config.server import ServerConfig
-from mcpslots.core.scheduler.effects import Limits
-from mcpslots.core.state import Settings
-from mcpslots.daemon.locate import DaemonAddress, announce, catalog_path, claim, socket_path
+from mcpslots.core.definition import Definition
+from mcpslots.daemon import locate
 from mcpslots.front.door import Door
 from mcpslots.front.guard import Guard
 from mcpslots.front.http import Connection
 from mcpslots.front.listener import allow_many_connections, listen, local_host
 from mcpslots.front.notices import logger
+from mcpslots.front.plan import LOOK_AGAIN, Plan, PlanWatch
 from mcpslots.front.service import Service
 from mcpslots.host.real.folder import PrivateFolder
 from mcpslots.host.real.machine import Machine, define
+from mcpslots.host.real.watcher import WATCHER
 
 _CONNECTION_GRACE: Final = 2.0
+_PREDECESSOR_PATIENCE: Final = 30.0  # A daemon that is stopping needs less than this.
 _BACKLOG: Final = 2048
 
 
 @dataclass(frozen=True, kw_only=True)
 class Daemon:
-    servers: Sequence[ServerConfig]
-    limits: Limits
-    settings: Settings
-    workspace: Path
-    hostname: str
-    port: int
+    watch: PlanWatch
+    workspace: Path | None  # None for the user's daemon
     token: str | None = field(repr=False)
-    allowed_hosts: Sequence[str]
-    session_timeout: float
-    trace: Path | None
+    hostname: str = locate.DEFAULT_HOSTNAME
+    port: int = 0
+    allowed_hosts: Sequence[str] = ()
+    session_timeout: float = 300
+    trace: Path | None = None
 
-    def run(self, on_ready: Callable[[DaemonAddress], None]) -> None:
+    @property
+    def label(self) -> str:
+        return str(self.workspace or locate.ALL_PROJECTS)
+
+    def run(self, on_ready: Callable[[locate.DaemonAddress], None]) -> None:
         """Raises LocateError or OSError before any server has started."""
         allow_many_connections()
         with (
-            claim(self.workspace),
+            locate.claim(self.label, 0 if self.workspace else _PREDECESSOR_PATIENCE) as servers,
             listen(self.hostname, self.port, authenticated=self.token is not None) as listener,
         ):
+            WATCHER.kept = (servers,)
             uvloop.run(self._serve(listener, on_ready))
 
     async def _serve(
-        self, listener: socket.socket, on_ready: Callable[[DaemonAddress], None]
+        self, listener: socket.socket, on_ready: Callable[[locate.DaemonAddress], None]
     ) -> None:
         loop, stop, stopped = asyncio.get_running_loop(), asyncio.Event(), asyncio.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             loop.add_signal_handler(number, stop.set)
         bound, port = listener.getsockname()[:2]
-        address = DaemonAddress(
-            str(self.workspace), local_host(listener), port, getpid(), self.token
-        )
+        address = locate.DaemonAddress(self.label, local_host(listener), port, getpid(), self.token)
         loopback_only = ip_address(bound).is_loopback
         names = [self.hostname, *self.allowed_hosts]
-        host = Machine()
+        host, plan = Machine(), self.watch.plan
         service = Service(
             host,
-            str(self.workspace),
-            [define(server, self.workspace) for server in self.servers],
-            self.limits,
-            self.settings,
+            self.label,
+            self._definitions(plan),
+            plan.limits,
+            plan.settings,
             Guard(token=self.token, loopback_only=loopback_only, host_names=names),
             self.session_timeout,
             self.trace,
-            PrivateFolder(catalog_path()),
+            PrivateFolder(locate.catalog_path()),
         )
         http = await loop.create_server(
             lambda: cast(Any, Connection(host, service)), sock=listener, backlog=_BACKLOG
         )
-        with Door(socket_path(self.workspace), service.gateway) as door:
-            with announce(address):
-                if not loopback_only:
-                    logger.warning("other machines can reach %s, and nothing is encrypted", bound)
-                on_ready(address)
-                await stop.wait()
-            service.shut_down(stopped.set)
-            await stopped.wait()
-            http.close()
-            for connection in tuple(service.connections):
-                connection.transport.close()
-            # A client that reads nothing must not hold the exit up.
-            deadline = loop.time() + _CONNECTION_GRACE
-            while (service.connections or door.visitors) and loop.time() < deadline:
-                await asyncio.sleep(0.01)
+        tunings = None if self.workspace else plan.tunings
+        door = Door(locate.folder_of(self.label), service.gateway, tunings, stop.set)
+        with locate.announce(address):
+            if not loopback_only:
+                logger.warning("other machines can reach %s, and nothing is encrypted", bound)
+            on_ready(address)
+            await self._keep_up(service, door, stop)
+        door.close()
+        service.shut_down(stopped.set)
+        await stopped.wait()
+        http.close()
+        for connection in tuple(service.connections):
+            connection.transport.close()
+        # A client that reads nothing must not hold the exit up.
+        deadline = loop.time() + _CONNECTION_GRACE
+        while (service.connections or door.visitors) and loop.time() < deadline:
+            await asyncio.sleep(0.01)
+        for visitor in tuple(door.visitors):
+            visitor.leave()
+
+    async def _keep_up(self, service: Service, door: Door, stop: asyncio.Event) -> None:
+        """Follow the config files, until the daemon is told to stop or has long been unused."""
+        loop, watch = asyncio.get_running_loop(), self.watch
+        last_used = loop.time()
+        while not stop.is_set():
+            with suppress(TimeoutError):
+                await asyncio.wait_for(stop.wait(), LOOK_AGAIN)
+            if watch.look():
+                plan = watch.plan
+                service.report_config(watch.problem)
+                service.reconfigure(plan.limits, plan.settings, self._definitions(plan))
+                door.retune(plan.tunings)
+            if door.visitors or service.connections or service.runtime.links:
+                last_used = loop.time()
+            elif watch.plan.exit_after and loop.time() - last_used > watch.plan.exit_after:
+                return
+
+    def _definitions(self, plan: Plan) -> tuple[Definition, ...]:
+        return tuple(define(it, self.workspace) for it in plan.servers) if self.workspace else ()

@@ -12,7 +12,7 @@ from mcpslots.core.state import Settings
 from mcpslots.front.guard import Guard
 from mcpslots.front.http import Connection, HttpError, Request
 from mcpslots.front.mcp import gateway
-from mcpslots.front.notices import Notices
+from mcpslots.front.notices import Notices, logger
 from mcpslots.front.upstream import routes
 from mcpslots.front.upstream.sessions import Sessions
 from mcpslots.host.interface import Folder, Host
@@ -56,6 +56,20 @@ class Service:
 
     def serve(self, request: Request) -> None:
         (self.gateway if request.path.startswith(gateway.PREFIX) else self._routes).serve(request)
+
+    def reconfigure(
+        self, limits: Limits, settings: Settings, definitions: tuple[Definition, ...]
+    ) -> None:
+        has_changed = definitions != tuple(self.runtime.state.definitions.values())
+        self.runtime.reconfigure(limits, settings, definitions)
+        if has_changed:
+            self._sessions.discover_again()
+
+    def report_config(self, problem: str | None) -> None:
+        """Say why the config files are not followed, or that they are."""
+        self._routes.config_problem = problem
+        if problem is not None:
+            logger.warning("the earlier settings stay in force: %s", problem)
 
     def shut_down(self, on_stopped: Callable[[], object], grace: float = CALL_GRACE) -> None:
         """The fronts stay open meanwhile, since a call may need its client's answer to finish."""

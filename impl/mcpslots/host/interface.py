@@ -104,7 +104,12 @@ class Host(Protocol):
         """Timers do not jump with the time of day."""
 
     def spawn(
-        self, command: Sequence[str], folder: str, env: Mapping[str, str], listener: ChildListener
+        self,
+        command: Sequence[str],
+        folder: str,
+        env: Mapping[str, str],
+        listener: ChildListener,
+        umask: int = -1,
     ) -> Child:
         """Raises OSError, or ValueError for a character that no command line can hold."""
 

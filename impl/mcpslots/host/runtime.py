@@ -129,6 +129,17 @@ class Runtime:
         self.submit(events.Close(client, cause))
         self.afterwards(lambda: (self._peers.pop(client, None), self._leases.pop(client, None)))
 
+    def reconfigure(
+        self, limits: Limits, settings: Settings, definitions: tuple[Definition, ...]
+    ) -> None:
+        for definition in definitions:
+            self._load(definition)
+        self.submit(events.Reconfigure(limits, settings, definitions))
+
+    def redefine(self, client: str, definition: Definition) -> None:
+        self._load(definition)
+        self.submit(events.Redefine(client, definition))
+
     def restart(
         self, name: str, index: int | None, on_done: Callable[[RestartOutcome], None]
     ) -> None:

@@ -42,12 +42,10 @@ class StdioLink:
         self._child: Child | None = None
         config = definition.config
         folder = os.path.join(definition.workspace, config.cwd or "").rstrip("/") or "/"
+        command = [config.command or "", *config.args]
+        env = {**definition.inherited, **definition.incidental, **config.env}
         try:
-            command, env = (
-                [config.command or "", *config.args],
-                {**definition.inherited, **config.env},
-            )
-            self._child = host.spawn(command, folder, env, self)
+            self._child = host.spawn(command, folder, env, self, definition.umask)
         except ValueError:
             self._fail("its command line or variables hold a forbidden character")
         except OSError as error:

@@ -1,6 +1,7 @@
 """What an operator sees: `mcpslots status` and the metrics."""
 
 import json
+import re
 import signal
 import subprocess
 
@@ -65,7 +66,7 @@ def test_status_and_metrics_show_servers_refusals_and_what_to_do(tmp_path):
         "unset": {"command": "true", "env": {"KEY": "${NOT_SET}"}},
     }
     with serve(tmp_path, servers, *cap(2)) as daemon:
-        assert "a stopped stdio 0 0" in rows(daemon.run("status").stdout)
+        assert "a asleep 0 - 0 0 never" in rows(daemon.run("status").stdout)
         for _ in range(2):
             daemon.open_session()
         until(lambda: daemon.connected() == {"a", "b"})
@@ -73,16 +74,16 @@ def test_status_and_metrics_show_servers_refusals_and_what_to_do(tmp_path):
 
         shown = daemon.run("status", cwd="/").stdout
         (pid,) = server_pids(tmp_path, "a")
-        assert set(rows(shown)) >= {
-            "sessions 2, servers connected 2, processes 2",
-            f"a connected stdio 2 1 (pid {pid})",
-            "c refused stdio 0 0",
-            "off off stdio 0 0",
-            "unset failed stdio 0 0",
-            "Refused: c",
+        assert set(rows(re.sub(r"[\d,]+ MiB", "N MiB", shown))) >= {
+            "sessions 2, processes 2, memory N MiB of N MiB",
+            f"a running 1 (pid {pid}) N MiB 2 0 never",
+            "c waiting 0 - 2 0 never",
+            "off off 0 - 0 0 never",
+            "unset failed 0 - 0 0 never",
+            "c: It waits for a slot. Every server that has one is in use.",
         }
         assert "2 of 2 slots" in shown and "--mcp-client-budget 3" in shown and "NOT_SET" in shown
-        assert json.loads(daemon.run("status", "--json").stdout) == daemon.snapshot()
+        until(lambda: json.loads(daemon.run("status", "--json").stdout) == daemon.snapshot())
 
         families = text_string_to_metric_families(daemon.http.get("/metrics").text)
         values = {
@@ -104,8 +105,15 @@ def test_status_and_metrics_show_servers_refusals_and_what_to_do(tmp_path):
             "budget_warnings_total": 1,
             "refused_batches_total": 2,
             "restarts_total": 1,
+            "server_state a running": 1,
+            "server_state c waiting": 1,
+            "server_clients a": 2,
+            "server_processes a": 1,
+            "server_memory_bytes c": 0,
+            "server_calls_total a": 0,
         }
         assert {name: values[name] for name in expected} == expected
+        assert 2**20 < values["server_memory_bytes a"] < values["memory_limit_bytes"]
 
 
 def test_without_a_daemon_it_says_so(tmp_path):

@@ -29,7 +29,8 @@ def test_they_show_in_the_status_and_the_body_limit_is_not_theirs(tmp_path):
     with serve(tmp_path, entries("ab", tmp_path), *cap(1)) as daemon:
         clients = [initialize(daemon, name) for name in "aa"]
         shown = " ".join(daemon.run("status").stdout.split())
-        assert "sessions 2," in shown and "a connected stdio 2 1" in shown
+        assert "sessions 2," in shown and "a running 1 (pid" in shown
+        assert f"{daemon.workspace} test a (2)" in shown
 
         text = "x" * 2 * limits.MAX_BODY_BYTES
         call = {"name": "echo", "arguments": {"text": text}}

@@ -11,7 +11,7 @@ import pytest
 
 from mcpslots.protocol.messages import MAX_MESSAGE_BYTES
 from tests.support.daemon import Sandbox, entries, serve
-from tests.support.gateway import StdioClient, connected, hello, rpc, text_of
+from tests.support.gateway import StdioClient, hello, rpc, text_of
 from tests.support.paths import MCPSLOTS
 from tests.support.processes import is_running, server_pids
 from tests.support.waiting import PATIENCE, until
@@ -31,7 +31,12 @@ time.sleep(120)
 def pipe_through(daemon, name, data):
     command = [MCPSLOTS, "connect", name]
     done = subprocess.run(
-        command, input=data, env=daemon.env, capture_output=True, timeout=PATIENCE
+        command,
+        input=data,
+        env=daemon.env,
+        cwd=daemon.workspace,
+        capture_output=True,
+        timeout=PATIENCE,
     )
     return done, [json.loads(line) for line in done.stdout.splitlines()]
 
@@ -66,7 +71,9 @@ def test_input_and_output_may_be_files(daemon, tmp_path):
     (tmp_path / "in").write_text(INITIALIZE)
     with (tmp_path / "in").open() as source, (tmp_path / "out").open("w") as sink:
         command = [MCPSLOTS, "connect", daemon.fresh("plain")]
-        subprocess.run(command, env=daemon.env, stdin=source, stdout=sink, check=True)
+        subprocess.run(
+            command, env=daemon.env, cwd=daemon.workspace, stdin=source, stdout=sink, check=True
+        )
     assert "serverInfo" in json.loads((tmp_path / "out").read_text())["result"]
 
 
@@ -80,7 +87,9 @@ def test_sigkill_in_the_middle_of_a_call_releases_the_server(daemon, victim):
     name = daemon.fresh("plain")
     lines = f"{INITIALIZE}\n{ENDLESS_CALL}"
     command = [sys.executable, "-c", EDITOR, lines, MCPSLOTS, "connect", name]
-    with subprocess.Popen(command, env=daemon.env, stdout=subprocess.PIPE) as editor:
+    with subprocess.Popen(
+        command, env=daemon.env, cwd=daemon.workspace, stdout=subprocess.PIPE
+    ) as editor:
         try:
             shim = int(editor.stdout.readline())
             assert server_pids(daemon.tag, name)
@@ -101,7 +110,9 @@ def test_a_client_that_dies_with_replies_unread_on_a_socket_releases_the_server(
     name, (ours, theirs) = daemon.fresh("plain"), socket.socketpair()
     command = [MCPSLOTS, "connect", name]
     with ours, theirs:
-        shim = subprocess.Popen(command, env=daemon.env, stdin=theirs, stdout=theirs)
+        shim = subprocess.Popen(
+            command, env=daemon.env, cwd=daemon.workspace, stdin=theirs, stdout=theirs
+        )
         ours.sendall(f"{INITIALIZE}\n".encode())
         ours.recv(1, socket.MSG_PEEK)
     try:
@@ -111,13 +122,32 @@ def test_a_client_that_dies_with_replies_unread_on_a_socket_releases_the_server(
         shim.kill()
 
 
-def test_it_says_when_the_daemon_has_gone(tmp_path):
-    with serve(tmp_path, entries("a", tmp_path)) as daemon:
-        with connected(StdioClient, daemon, "a") as client:
+def test_a_client_hears_why_there_is_no_daemon_and_goes_on_with_the_next_one(tmp_path):
+    servers = entries("a", tmp_path)
+    client = StdioClient(Sandbox(tmp_path, servers), "a")
+    try:
+        assert "no daemon is running" in client.initialize()["error"]["message"]
+        with serve(tmp_path, servers) as daemon:
+            assert "result" in client.initialize()
             daemon.stop(signal.SIGKILL)
-            assert client.process.wait(PATIENCE) == 1
-            (line,) = client.process.stderr.read().decode().splitlines()
-        assert line.startswith("Error: the daemon has stopped")
+        assert "no daemon is running" in client.call("pid")["error"]["message"]
+        for _ in range(2):
+            with serve(tmp_path, servers):
+                assert {client.pid()} == set(server_pids(tmp_path, "a"))
+    finally:
+        client.close()
+
+
+@pytest.mark.parametrize("folder", ["elsewhere", "workspace/.claude/worktrees/x"])
+def test_another_projects_or_worktrees_daemon_serves_only_when_it_is_named(tmp_path, folder):
+    (here := tmp_path / folder).mkdir(parents=True)
+    (here / ".git").write_text("gitdir: somewhere")
+    with serve(tmp_path, entries("a", tmp_path)) as daemon:
+        assert (
+            "no daemon is running for this project" in daemon.run("connect", "a", cwd=here).stderr
+        )
+        assert daemon.run("connect", "--workspace", daemon.workspace, "a", cwd=here).returncode == 0
+        assert daemon.run("connect", "a", cwd=daemon.config.parent).returncode == 0
 
 
 def test_it_imports_nothing_slow():

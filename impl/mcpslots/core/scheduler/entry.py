@@ -8,7 +8,7 @@ from typing import Any, Final, Literal
 from mcpslots.budget.slots import McpBudget
 from mcpslots.core.fields import Common, Label, Unordered
 from mcpslots.core.scheduler.effects import Key, Limits, Obstacle, TimerKind
-from mcpslots_spec.vocabulary import BudgetEvent
+from mcpslots_spec.vocabulary import BudgetEvent, Mode
 
 AFTER_FAILURE: Final = inf  # the rank of a server that has failed
 
@@ -78,6 +78,14 @@ class Meter:
     connected: int = 0
     events: list[BudgetEvent] = field(default_factory=list)
 
+    def budget(self, make: Callable[..., McpBudget], cap: int | None, mode: Mode) -> McpBudget:
+        return make(
+            client_budget=cap,
+            mode=mode,
+            on_event=self.events.append,
+            live_count=lambda: self.connected,
+        )
+
 
 @dataclass(slots=True)
 class Scope:
@@ -93,13 +101,7 @@ class Scope:
     @classmethod
     def new(cls, limits: Limits, make_budget: Callable[..., McpBudget]) -> "Scope":
         meter = Meter()
-        budget = make_budget(
-            client_budget=limits.cap,
-            mode=limits.mode,
-            on_event=meter.events.append,
-            live_count=lambda: meter.connected,
-        )
-        return cls(budget, meter)
+        return cls(meter.budget(make_budget, limits.cap, limits.mode), meter)
 
     def entries(self, name: str) -> Iterator[Entry]:
         return iter(self.names.get(name, {}).values())

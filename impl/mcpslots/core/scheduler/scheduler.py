@@ -14,9 +14,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from mcpslots.core.fields import Common
-from mcpslots.core.scheduler.effects import Effect, Key, Lost, Obstacle, Restarted, Timer
+from mcpslots.core.scheduler.effects import Effect, Key, Limits, Lost, Obstacle, Restarted, Timer
 from mcpslots.core.scheduler.entry import AFTER_FAILURE, Entry
-from mcpslots.core.scheduler.slots import assign_slots, record, refuse
+from mcpslots.core.scheduler.slots import assign_slots, follow_limits, record, refuse
 from mcpslots.core.scheduler.starts import assign_starts, shed_memory
 from mcpslots.core.scheduler.table import Table
 
@@ -27,7 +27,6 @@ class Scheduler:
 
     An input that has been overtaken, such as a late timer or a second release, does nothing.
 
-    >>> from mcpslots.core.scheduler.effects import Limits
     >>> scheduler = Scheduler(Table(Limits(cap=1, mode="enforce")))
     >>> scheduler.hold(Key("github", 0, "http"))
     >>> scheduler.hold(Key("jira", 0, "http"), asking=True)
@@ -164,6 +163,11 @@ class Scheduler:
             self._end_restart(entry, "ended")
             self.release(key, 0, held=False, discovered=False)
 
+    def set_limits(self, limits: Limits) -> None:
+        """Names in use keep their slots under a lower cap. The cap comes down as they leave."""
+        self.table.limits = limits
+        self.table.changed |= dict.fromkeys(self.table.scopes)
+
     def close_scope(self, label: str) -> None:
         """Forget a scope once its last process has exited. All its entries must have been ended."""
         if label in self.table.scopes:
@@ -177,6 +181,7 @@ class Scheduler:
             labels |= table.changed
             for label in list(table.changed):
                 scope = table.scopes[label]
+                follow_limits(table, label)
                 refused = assign_slots(table, scope) if scope.queue else []
                 if refused or label in self._passes:
                     refuse(table, scope, refused, is_pass=label in self._passes)

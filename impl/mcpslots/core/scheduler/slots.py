@@ -6,6 +6,8 @@ longest idle name give way. Discovered servers that were refused follow in confi
 that have failed come last. Both take only slots that are free.
 """
 
+from functools import partial
+
 from mcpslots.core.scheduler.effects import Key, Refused, Restarted
 from mcpslots.core.scheduler.entry import AFTER_FAILURE, Entry, Scope
 from mcpslots.core.scheduler.table import Table
@@ -31,6 +33,24 @@ def assign_slots(table: Table, scope: Scope) -> list[Entry]:
             heirs.append(name)
             entry.obstacle = "exit"
     return [it for it in line if it.obstacle == "slot" and (it.asking or it.restarting)]
+
+
+def follow_limits(table: Table, label: str) -> None:
+    """Give the scope a new budget if the cap or the mode has changed, and let idle names go."""
+    scope, limits = table.scopes[label], table.limits
+    if scope.budget.client_budget == limits.cap and scope.budget.mode == limits.mode:
+        return
+    cap = limits.cap
+    if cap is not None and limits.mode == "enforce":
+        while sum(map(scope.is_staying, scope.names)) > cap and _evict(table, scope):
+            pass
+        cap = max(cap, sum(map(scope.has_slot, scope.names)))
+    if scope.budget.client_budget != cap or scope.budget.mode != limits.mode:
+        table.budgets.close(scope.budget)
+        scope.budget = scope.meter.budget(partial(table.budgets.open, label), cap, limits.mode)
+        scope.meter.connected = scope.connected_count
+        for name in filter(scope.has_slot, scope.names):
+            scope.budget.try_reserve(name)
 
 
 def refuse(table: Table, scope: Scope, entries: list[Entry], *, is_pass: bool) -> None:
@@ -67,8 +87,12 @@ def _may_join(scope: Scope, entry: Entry) -> bool:
 
 def _make_way(table: Table, scope: Scope, heirs: int) -> bool:
     """Whether one more name is leaving than there are heirs, if need be by an eviction."""
-    if len(scope.leaving) > heirs:
-        return True
+    excess = scope.budget.reserved_count - (table.limits.cap or 0)  # after the cap was lowered
+    return len(scope.leaving) > heirs + excess or (not excess and _evict(table, scope))
+
+
+def _evict(table: Table, scope: Scope) -> bool:
+    """Stop the name that has been idle for longest, if there is one."""
     # A name has been idle since its last entry became idle.
     names = dict.fromkeys(
         key.name for key in reversed(table.idle) if table.scopes[key.scope] is scope

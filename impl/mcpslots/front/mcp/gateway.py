@@ -5,6 +5,7 @@ from typing import Final
 
 from mcpslots.core.definition import Definition
 from mcpslots.core.errors import UnknownServerError
+from mcpslots.daemon.journal import Journal
 from mcpslots.front.http import EVENT_STREAM, JSON, HttpError, Request
 from mcpslots.front.mcp.exchange import split
 from mcpslots.front.mcp.pipes import PipeClient
@@ -66,9 +67,9 @@ class Gateway:
             )
         return definition
 
-    def open_pipes(self, definition: Definition) -> PipeClient:
+    def open_pipes(self, definition: Definition, journal: Journal) -> PipeClient:
         self._make_room()
-        client = PipeClient(self._runtime, definition, self._pipes.pop)
+        client = PipeClient(self._runtime, definition, journal, self._pipes.pop)
         self._pipes[client] = None
         return client
 

@@ -32,6 +32,7 @@ class Routes:
     runtime: Runtime
     sessions: Sessions
     workspace: str
+    config_problem: str | None = None
 
     def serve(self, request: Request) -> None:
         for pattern, methods, handler in _ROUTES:
@@ -63,7 +64,17 @@ class Routes:
 
     def snapshot(self, request: Request) -> None:
         stderr = _parameter(request, "stderr") == "1"
-        request.respond_json(describe(self.runtime.snapshot(), self.workspace, stderr=stderr))
+        described = describe(self.runtime.snapshot(), self.workspace, stderr=stderr)
+        if self.config_problem is not None:
+            described["configProblem"] = self.config_problem
+        request.respond_json(described)
+
+    def log(self, request: Request, name: str) -> None:
+        after = _whole_number(_parameter(request, "after", "0"), "after", "invalid_line_number")
+        self._check_name(name)
+        request.respond_json(
+            {"lines": [it._asdict() for it in self.runtime.logs.read(name, after)]}
+        )
 
     def restart(self, request: Request, name: str) -> None:
         def answer(outcome: RestartOutcome) -> None:
@@ -75,8 +86,7 @@ class Routes:
         _read_object(request)
         text, pooling = _parameter(request, "entryIndex", "*"), self.runtime.state.settings.pooling
         index = None if text == "*" else _whole_number(text, "entryIndex", "invalid_entry_index")
-        if name not in self.runtime.state.known_definitions():
-            raise HttpError(404, "mcp_server_not_found", f"No server is named {name!r}.")
+        self._check_name(name)
         self.runtime.restart(name, index, answer)
 
     def create_session(self, request: Request) -> None:
@@ -114,12 +124,20 @@ class Routes:
         text = Metrics(self.runtime.snapshot(), self.sessions).text()
         request.respond(200, text, kind="text/plain; version=0.0.4; charset=utf-8")
 
+    def _check_name(self, name: str) -> None:
+        if name not in (known := self.runtime.state.known_definitions()):
+            text = (
+                f"No server is named {name!r}. There are: {', '.join(map(repr, known)) or 'none'}."
+            )
+            raise HttpError(404, "mcp_server_not_found", text)
+
 
 _ROUTES: Final[list[tuple[str, str, Callable[..., None]]]] = [
     ("/health", "GET, HEAD", Routes.health),
     ("/capabilities", "GET, HEAD", Routes.capabilities),
     ("/workspace/mcp", "GET, HEAD", Routes.snapshot),
     ("/workspace/mcp/(.*)/restart", "POST", Routes.restart),
+    ("/workspace/mcp/(.*)/log", "GET, HEAD", Routes.log),
     ("/session", "POST", Routes.create_session),
     ("/session/([^/]+)", "DELETE", Routes.close_session),
     # A HEAD would use up the first subscription, and never end.

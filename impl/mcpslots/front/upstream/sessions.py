@@ -66,6 +66,11 @@ class Sessions:
         )
         self._runtime.submit(events.Leave(session.in_hub))
 
+    def discover_again(self) -> None:
+        definitions = tuple(self._runtime.state.definitions.values())
+        for session in tuple(self._open.values()):
+            self._runtime.submit(events.Discover(session.in_hub, definitions))
+
     def shut_down(self) -> None:
         self._shut_down = True
         for session in tuple(self._open.values()):

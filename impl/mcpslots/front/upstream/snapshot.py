@@ -54,6 +54,7 @@ def _server_cell(server: ServerSnapshot, stderr: bool) -> ServerCell:
         "waitingCalls": server.waiting_calls,
         "calls": server.calls,
         "projects": list(server.projects),
+        "listedClients": [{"name": it.name, "project": it.project} for it in server.listed_clients],
     }
     if server.cause is not None:
         cell["cause"] = server.cause

@@ -20,11 +20,16 @@ CHUNKS_AFTER_EXIT: Final = 16
 
 class ProcessGroup:
     def __init__(
-        self, command: Sequence[str], folder: str, env: Mapping[str, str], listener: ChildListener
+        self,
+        command: Sequence[str],
+        folder: str,
+        env: Mapping[str, str],
+        listener: ChildListener,
+        umask: int = -1,
     ) -> None:
         self._loop = asyncio.get_running_loop()
         self._listener = listener
-        self._leader = leader = WATCHER.spawn(command, Path(folder), env)
+        self._leader = leader = WATCHER.spawn(command, Path(folder), env, umask)
         assert leader.stdin and leader.stdout and leader.stderr
         self.pid = leader.pid
         self._stdin, self._pipes = leader.stdin, (leader.stdin, leader.stdout, leader.stderr)

@@ -30,9 +30,14 @@ class Machine:
         return asyncio.get_running_loop().call_later(delay, callback, *args)
 
     def spawn(
-        self, command: Sequence[str], folder: str, env: Mapping[str, str], listener: ChildListener
+        self,
+        command: Sequence[str],
+        folder: str,
+        env: Mapping[str, str],
+        listener: ChildListener,
+        umask: int = -1,
     ) -> Child:
-        return ProcessGroup(command, folder, env, listener)
+        return ProcessGroup(command, folder, env, listener, umask)
 
     def measure(self, pids: Sequence[int], on_done: Callable[[Mapping[int, int]], None]) -> None:
         from mcpslots.host.real.memory import tree_sizes

@@ -18,6 +18,9 @@ class Receiver(Protocol):
 
     def eof_received(self) -> object: ...
 
+    def resume_writing(self) -> None:
+        """Some output that had to wait has gone out."""
+
     def connection_lost(self, error: Exception | None) -> None: ...
 
 
@@ -35,8 +38,8 @@ class Pipes:
         for descriptor in (source, sink):
             os.set_blocking(descriptor, False)
             os.set_inheritable(descriptor, False)
-        receiver.connection_made(self)
         self._loop.add_reader(source, self._read)
+        receiver.connection_made(self)
 
     def write(self, data: bytes) -> None:
         was_empty = not self._unsent
@@ -97,6 +100,8 @@ class Pipes:
         except OSError:
             self.abort()
             return
+        if is_watched:
+            self._receiver.resume_writing()
         if self._unsent and not is_watched:
             self._loop.add_writer(self._sink, self._flush, True)
         elif is_watched and not self._unsent:

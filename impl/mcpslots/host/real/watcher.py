@@ -27,9 +27,11 @@ class Watcher:
         self._groups: set[int] = set()
         self._shell: subprocess.Popen[bytes] | None = None
         self._spawning_thread: int | None = None
+        # Descriptors that it keeps open, so that a lock on them lasts until the groups are dead.
+        self.kept: tuple[int, ...] = ()
 
     def spawn(
-        self, command: Sequence[str], cwd: Path, env: Mapping[str, str]
+        self, command: Sequence[str], cwd: Path, env: Mapping[str, str], umask: int = -1
     ) -> subprocess.Popen[bytes]:
         """Start a process with three pipes, as the leader of a new, watched group."""
         with self._lock:
@@ -40,6 +42,7 @@ class Watcher:
                     command,
                     cwd=cwd,
                     env=env,
+                    umask=umask,
                     bufsize=0,
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
@@ -89,6 +92,7 @@ class Watcher:
                 stdin=subprocess.PIPE,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
+                pass_fds=self.kept,
                 start_new_session=True,
             )
         assert self._shell.stdin is not None

@@ -46,7 +46,12 @@ class SimulatedMachine:
         return self.clock.call_later(delay, self._fire, callback, args)
 
     def spawn(
-        self, command: Sequence[str], folder: str, env: Mapping[str, str], listener: ChildListener
+        self,
+        command: Sequence[str],
+        folder: str,
+        env: Mapping[str, str],
+        listener: ChildListener,
+        umask: int = -1,
     ) -> Process:
         if "\0" in "".join([*command, folder, *env, *env.values()]):
             raise ValueError("embedded null byte")

@@ -1,0 +1,48 @@
+"""A daemon's plan, from flags, variables and the user's config file, in that order of rank."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Final
+
+from mcpslots.config.server import ServerConfig
+from mcpslots.config.settings import read_settings
+from mcpslots.config.user import read_user_config
+from mcpslots.core.scheduler.effects import Limits
+from mcpslots.core.state import Settings
+from mcpslots.daemon.locate import config_path
+from mcpslots.front.plan import Plan
+from mcpslots.host.real.memory import total_memory
+
+EXIT_AFTER: Final = 600
+# A client of `run` has time limits of its own, and expects no others from its server.
+_START_TIMEOUT, _CALL_TIMEOUT = 600, 7 * 24 * 3600
+
+
+def workspace_plan(
+    servers: Sequence[ServerConfig],
+    budget: str | None,
+    mode: str | None,
+    flags: Mapping[str, float],
+) -> Plan:
+    return replace(_plan(budget, mode, flags), servers=servers, tunings={}, exit_after=None)
+
+
+def user_plan() -> Plan:
+    plan = _plan(None, None, {})
+    settings = replace(plan.settings, start_timeout=_START_TIMEOUT, call_timeout=_CALL_TIMEOUT)
+    return replace(plan, settings=settings)
+
+
+def _plan(budget: str | None, mode: str | None, flags: Mapping[str, float]) -> Plan:
+    config = read_user_config(config_path())
+    chosen, values = read_settings(budget, mode, filed=config.budget), {**config.limits, **flags}
+    processes = int(values.get("max-processes", Limits().processes))
+    memory = int(values.get("max-memory") or total_memory() // 2)
+    drain = values.get("drain-delay", Settings().drain)
+    return Plan(
+        Limits(chosen.client_budget, chosen.mode, processes, memory),
+        Settings(chosen.pooling, drain, values.get("idle-timeout", Settings().idle)),
+        tunings=config.servers,
+        exit_after=values.get("exit-after", EXIT_AFTER),
+        notice=chosen.notice,
+    )

@@ -1,0 +1,21 @@
+"""`mcpslots run`."""
+
+import sys
+
+import click
+
+
+@click.command(context_settings={"allow_interspersed_args": False})
+@click.option("--name", default="", help="The server's name.  [default: taken from COMMAND]")
+@click.argument("command", nargs=-1, required=True, metavar="-- COMMAND [ARGS]...")
+def run(name: str, command: tuple[str, ...]) -> None:
+    """Stand in for a stdio server, and have the user's daemon run it when it is needed.
+
+    Put this before the server's command in a client's config, or let `mcpslots setup` do that. The
+    server gets this process's folder and environment. The daemon is started if none runs.
+    """
+    if sys.platform == "win32":
+        raise click.ClickException("the daemon needs Linux or macOS; on Windows, use WSL")
+    from mcpslots.daemon import shim
+
+    sys.exit(shim.run(name, list(command)))

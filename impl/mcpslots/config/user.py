@@ -1,0 +1,89 @@
+"""The user's own config file: limits under the names of `serve`'s flags, and servers' settings."""
+
+import difflib
+import math
+import os
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Final
+
+from mcpslots.config.documents import line_of_key, parse_document, read_text
+from mcpslots.config.errors import ConfigError, KeyProblem
+from mcpslots.config.fields import Fields
+from mcpslots.config.settings import BUDGET_KEY, MODE_KEY, SettingError, parse_size, read_settings
+
+VERSION: Final = "1"
+
+_TIMES: Final = ("idle-timeout", "drain-delay", "exit-after")
+_KEYS: Final = ("version", BUDGET_KEY, MODE_KEY, "max-memory", "max-processes", *_TIMES, "servers")
+_SERVER_KEYS: Final = ("shared", "evictable", "call-timeout", "start-timeout")
+
+
+@dataclass(frozen=True)
+class UserConfig:
+    budget: Mapping[str, str] = field(default_factory=dict)  # the texts of the cap and the mode
+    limits: Mapping[str, float] = field(default_factory=dict)  # the others, by key
+    servers: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # fields of ServerConfig
+
+
+def read_user_config(path: Path) -> UserConfig:
+    """A missing file leaves every default. Raises ConfigError."""
+    if not os.path.lexists(path):
+        return UserConfig()
+    text = read_text(path)
+    try:
+        return _read(Fields(parse_document(path, text, toml=True)))
+    except KeyProblem as problem:
+        line = line_of_key(path, text, problem.keys, toml=True)
+        raise ConfigError(path, str(problem), line) from None
+    except SettingError as error:
+        raise ConfigError(path, str(error)) from None
+
+
+def _read(fields: Fields) -> UserConfig:
+    if fields.text("version") not in (None, VERSION):
+        raise fields.problem("version", f"must be {VERSION}; this file may be for a later release")
+    _check_keys(fields, _KEYS)
+    budget = {key: text for key in (BUDGET_KEY, MODE_KEY) if (text := fields.text(key)) is not None}
+    read_settings(environ={}, filed=budget)
+    limits = {key: _number(fields, key) for key in _TIMES if key in fields.raw}
+    if (size := fields.text("max-memory")) is not None:
+        limits["max-memory"] = parse_size(size, "max-memory")
+    if "max-processes" in fields.raw:
+        limits["max-processes"] = count = _number(fields, "max-processes")
+        if count < 1 or not count.is_integer():
+            raise fields.problem("max-processes", "must be a whole number, 1 or more")
+    servers = fields.table("servers")
+    return UserConfig(budget, limits, {name: _server(servers.table(name)) for name in servers.raw})
+
+
+def _server(fields: Fields) -> dict[str, Any]:
+    _check_keys(fields, _SERVER_KEYS)
+    return {
+        "shared": fields.switch("shared"),
+        "evictable": bool(fields.switch("evictable")),
+        "call_timeout": fields.seconds({"call-timeout": 1}),
+        "start_timeout": fields.seconds({"start-timeout": 1}),
+    }
+
+
+def _number(fields: Fields, key: str) -> float:
+    try:
+        number = float(fields.text(key) or "")
+    except ValueError:
+        number = math.nan
+    if not 0 <= number < math.inf:
+        raise fields.problem(key, "must be a number without a unit, 0 or more")
+    return number
+
+
+def _check_keys(fields: Fields, known: Collection[str]) -> None:
+    for key in fields.raw:
+        if key in known:
+            continue
+        if key in _KEYS:
+            raise fields.problem(key, "must stand at the top, above the first [servers.NAME]")
+        close = difflib.get_close_matches(key.lower(), known, 1)
+        hint = f"did you mean {close[0]}?" if close else f"the keys are {', '.join(known)}"
+        raise fields.problem(key, f"is not a known key; {hint}")

@@ -1,0 +1,46 @@
+"""A client on pipes outlives the daemon. It brings a keepsake to the next one, and goes on."""
+
+from typing import Final
+
+from mcpslots.core import instances, lists
+from mcpslots.core.events import Resume
+from mcpslots.core.processes import holds_state
+from mcpslots.core.state import Client, Keepsake, State
+from mcpslots.protocol.eras import client_name
+from mcpslots.protocol.messages import Message
+
+CAUSE: Final = "the mcpslots daemon was stopped or replaced"
+
+
+def keepsake_of(state: State, client: Client) -> Keepsake:
+    instance = state.instance_of(client)
+    is_own = instance is not None and instance.owner is not None
+    return Keepsake(
+        client.hello.text if client.hello else None,
+        client.is_ready,
+        client.log_level,
+        tuple(client.subscriptions),
+        client.last_id,
+        bool(
+            state.sessions[client.session].lost
+            or (instance and is_own and (instance.lost or holds_state(instance)))
+        ),
+    )
+
+
+def resume(state: State, event: Resume) -> None:
+    client, keepsake = state.clients.get(event.client), event.keepsake
+    if client is None:
+        return
+    if keepsake.hello is not None:
+        client.hello = Message(keepsake.hello)
+        client.name = client_name(client.hello)
+        client.greeting = instances.greeting_for(client.definition, client.hello)
+    client.is_ready, client.log_level = keepsake.is_ready, keepsake.log_level
+    client.subscriptions = dict.fromkeys(keepsake.subscriptions)
+    client.last_id = keepsake.last_id  # A late answer must not match a new question.
+    if keepsake.counts_on_state:
+        state.sessions[client.session].lost[client.definition.name] = CAUSE
+        lists.announce_change(state, client)
+    client.is_returning = True
+    state.unsettled_clients[client.id] = None

@@ -1,0 +1,97 @@
+"""Whether a process is confined by a sandbox or a container, and whether two are confined alike.
+
+The daemon's servers inherit the daemon's confinement. So it serves only callers that have the same.
+"""
+
+import os
+import socket
+import struct
+import sys
+from contextlib import suppress
+from pathlib import Path
+from typing import Final
+
+PROC = Path("/proc")
+
+_NAMESPACES: Final = {
+    "mnt": "view of the files",
+    "net": "network",
+    "pid": "view of the processes",
+    "user": "user namespace",
+    "ipc": "shared memory",
+    "uts": "host name",
+}
+_STATUS_LINES: Final = {
+    "Uid": "user",
+    "Gid": "group",
+    "Groups": "set of groups",
+    "CapEff": "set of privileges",
+    "CapBnd": "limit on privileges",
+    "NoNewPrivs": "right to gain privileges",
+    "Seccomp": "filter on system calls",
+    "Seccomp_filters": "number of filters on system calls",
+}
+# These are macOS's, from sys/un.h.
+_SOL_LOCAL, _LOCAL_PEERCRED, _LOCAL_PEERPID = 0, 1, 2
+
+
+def caller_of(connection: socket.socket) -> tuple[int, int]:
+    """The process id and the user id at the other end of a Unix socket."""
+    if hasattr(socket, "SO_PEERCRED"):
+        credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
+        pid, user, _ = struct.unpack("iII", credentials)
+        return pid, user
+    _, user = struct.unpack_from("II", connection.getsockopt(_SOL_LOCAL, _LOCAL_PEERCRED, 76))
+    return connection.getsockopt(_SOL_LOCAL, _LOCAL_PEERPID), user
+
+
+def difference(pid: int) -> str | None:
+    """How that process is confined otherwise than this one, if it is."""
+    if sys.platform == "darwin":
+        return "it is in a sandbox" if _has_seatbelt(pid) or _has_seatbelt(os.getpid()) else None
+    try:
+        theirs, ours = _traits(str(pid)), _traits("self")
+    except OSError:
+        return "the daemon cannot see whether it is in a sandbox"
+    what = next((what for what in ours | theirs if ours.get(what) != theirs.get(what)), None)
+    return what and f"it has another {what} than the daemon, as in a sandbox"
+
+
+def is_sandboxed() -> bool:
+    """Whether this process is more confined than its machine or container as a whole.
+
+    A daemon that started here could serve nobody outside, and would keep a better one away.
+    """
+    if sys.platform == "darwin":
+        return _has_seatbelt(os.getpid())
+    try:
+        ours, first = _status("self"), _status("1")
+    except OSError:
+        return False
+    marks = ("NoNewPrivs", "Seccomp", "Seccomp_filters")
+    is_marked = any(int(ours.get(mark, 0)) > int(first.get(mark, 0)) for mark in marks)
+    return is_marked or first["Name"] == "bwrap"
+
+
+def _traits(pid: str) -> dict[str, object]:
+    status, root = _status(pid), (PROC / pid / "root").stat()
+    traits: dict[str, object] = {"root folder": (root.st_dev, root.st_ino)}
+    for name, what in _NAMESPACES.items():
+        with suppress(FileNotFoundError):  # The kernel was built without it.
+            traits[what] = os.readlink(PROC / pid / "ns" / name)
+    with suppress(OSError):  # There is neither AppArmor nor SELinux.
+        label = (PROC / pid / "attr" / "current").read_bytes()
+        # Ubuntu gives editors a profile that has a name and confines nothing.
+        traits["security profile"] = b"unconfined" if b"unconfined" in label else label
+    return traits | {what: status.get(line) for line, what in _STATUS_LINES.items()}
+
+
+def _status(pid: str) -> dict[str, str]:
+    lines = (PROC / pid / "status").read_text(errors="replace").splitlines()
+    return {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
+
+
+def _has_seatbelt(pid: int) -> bool:
+    import ctypes
+
+    return bool(ctypes.CDLL(None).sandbox_check(pid, None, 0))

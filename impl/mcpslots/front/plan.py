@@ -1,0 +1,65 @@
+"""All of a daemon's settings that can change while it runs, and the watch on their files."""
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Final
+
+from mcpslots.config.errors import ConfigError
+from mcpslots.config.server import ServerConfig
+from mcpslots.config.settings import SettingError
+from mcpslots.core.scheduler.effects import Limits
+from mcpslots.core.state import Settings
+
+LOOK_AGAIN: Final = 0.5  # seconds
+
+
+@dataclass(frozen=True)
+class Plan:
+    limits: Limits
+    settings: Settings
+    servers: Sequence[ServerConfig] = ()  # those of a workspace
+    tunings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # for those of `run`
+    exit_after: float | None = None  # seconds without any client
+    notice: str | None = None  # something that the user should be told at start
+
+
+class PlanWatch:
+    """Creating it reads the plan, and so raises what `read` raises."""
+
+    def __init__(self, read: Callable[[], Plan], files: Sequence[Path]) -> None:
+        self._read, self._files = read, files
+        self._seen = self._taken = self._marks()
+        self.plan = read()
+        self.problem: str | None = None  # why the files are not followed
+
+    def look(self) -> bool:
+        """Whether the plan or the problem has changed.
+
+        A file counts only once it has been the same at two looks. In the middle of being saved it
+        may be empty, and would then seem to have lost all its servers.
+        """
+        seen, self._seen = self._seen, self._marks()
+        if self._seen != seen or seen == self._taken:
+            return False
+        before, self._taken = (self.plan, self.problem), seen
+        try:
+            plan = self._read()
+            if self._marks() == seen:
+                self.plan, self.problem = plan, None
+        except (ConfigError, SettingError) as error:
+            self.problem = str(error)
+        return (self.plan, self.problem) != before
+
+    def _marks(self) -> list[object]:
+        return [mark_of(file) for file in self._files]
+
+
+def mark_of(file: str | Path) -> object:
+    """This changes whenever the file is written, replaced or deleted."""
+    with suppress(OSError):
+        stat = os.stat(file)
+        return stat.st_ino, stat.st_mtime_ns, stat.st_size
+    return None

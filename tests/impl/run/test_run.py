@@ -1,0 +1,227 @@
+"""`mcpslots run` and the user's daemon, with real processes."""
+
+import json
+import os
+import shutil
+import signal
+import stat
+import subprocess
+import sys
+
+import psutil
+import pytest
+
+import mcpslots
+from tests.support.gateway import hello, in_background, rich, rpc, text_of
+from tests.support.paths import MCPSLOTS
+from tests.support.processes import is_running, server_pids
+from tests.support.servers import server_command
+from tests.support.waiting import PATIENCE, until
+
+
+def variables(client):
+    return json.loads(text_of(client.call("env")))
+
+
+def test_twenty_at_once_start_one_detached_daemon_and_share_one_process(user):
+    clients = [user.launch() for _ in range(20)]
+    for greeting in [in_background(client.initialize) for client in clients]:
+        assert "result" in greeting.result(PATIENCE)
+    assert len({client.pid() for client in clients}) == 1
+    daemon = psutil.Process(user.daemon_pid)
+    shims = {client.process.pid for client in clients}
+    assert daemon.ppid() not in shims and os.getsid(daemon.pid) != os.getsid(0)
+    assert not daemon.terminal() and set(daemon.environ()) <= {"HOME", "PATH"}
+    modes = {stat.S_IMODE(path.stat().st_mode) for path in [user.folder, *user.folder.iterdir()]}
+    assert modes == {0o700, 0o600}
+    if sys.platform == "linux":
+        until(lambda: all(psutil.Process(pid).memory_full_info().pss < 2**20 for pid in shims))
+
+
+def test_a_server_gets_its_clients_folder_variables_and_umask_and_nobody_elses(user, tmp_path):
+    (worktree := tmp_path / "worktree").mkdir()
+    odd = {"A B": "x=\ny", "BYTES": os.fsdecode(b"\xff")}
+    first = user.client(env={"ONLY_FIRST": "1"})
+    second = user.client(env=odd, cwd=worktree, umask=0o027)
+    assert text_of(second.call("cwd")) == str(worktree)
+    assert text_of(first.call("cwd")) == str(user.workspace)
+    assert psutil.Process(second.pid()).environ() == {**user.env, **odd}
+    second.call("touch", path="made")
+    assert stat.S_IMODE((worktree / "made").stat().st_mode) == 0o750
+    shown = " ".join(user.run("status", cwd="/").stdout.split())
+    assert f"{worktree} test a" in shown and f"{user.workspace} test a" in shown
+
+
+def test_terminals_share_a_process_and_an_own_one_gets_the_exact_variables(user, tmp_path):
+    first, second = (user.client(env={"SHLVL": level}) for level in "12")
+    assert first.pid() == second.pid() and "SHLVL" not in variables(first)
+    second.call("note")
+    assert variables(second)["SHLVL"] == "2"
+    alone = user.client("b", f"--exclusive={tmp_path}/lock", env={"SHLVL": "3"})
+    alone.call("note")
+    assert variables(alone)["SHLVL"] == "3" and not (tmp_path / "lock.overlap").exists()
+
+
+def test_after_a_sigkill_calls_fail_old_servers_end_and_lost_state_is_reported(user, tmp_path):
+    stubborn = "--ignore-term", "--ignore-eof", f"--exclusive={tmp_path}/lock"
+    reader, writer, caller = user.client("r", *stubborn), user.client("w"), user.client("w")
+    for client in (writer, caller):
+        client.call("note")
+    old = {reader.pid(), writer.pid(), caller.pid()}
+    call = in_background(caller.call, "progress", token="t", steps=10**6)
+    until(lambda: caller.received)
+    user.kill_daemon()
+
+    assert "lost what it remembered" in call.result(PATIENCE)["error"]["message"]
+    assert "lost what it remembered" in writer.call("notes")["error"]["message"]
+    assert [text_of(client.call("notes")) for client in (reader, writer, caller)] == ["", "", ""]
+    assert not any(map(is_running, old)) and not (tmp_path / "lock.overlap").exists()
+    user.kill_daemon()  # The stubborn server would make an orderly stop slow.
+
+
+def test_a_request_that_the_daemons_death_cuts_in_two_is_served_by_the_next(user):
+    client = user.client()
+    line = json.dumps(rpc("tools/call", {"name": "echo", "arguments": {"text": "é"}}, id="cut"))
+    client.process.stdin.write(f"{json.dumps(rpc('ping', id='p'))}\n{line[:30]}".encode())
+    client.process.stdin.flush()
+    until(lambda: client.received)
+    user.kill_daemon()
+    client.process.stdin.write(f"{line[30:]}\n".encode())
+    client.process.stdin.flush()
+    assert text_of(until(lambda: [it for it in client.received if it["id"] == "cut"])[0]) == "é"
+
+
+def test_subscriptions_are_renewed_without_a_word_from_the_client(user):
+    entry = rich("a", tag=user.tag)
+    client = user.client(command=[entry["command"], *entry["args"]])
+    client.request("resources/subscribe", {"uri": "test://x"})
+    (old,) = server_pids(user.tag, "a")
+    user.kill_daemon()
+    until(lambda: set(server_pids(user.tag, "a")) - {old})
+    assert [it["params"] for it in client.heard("resources/subscribe")] == [{"uri": "test://x"}]
+
+
+def test_after_stop_nothing_runs_until_a_client_speaks(user):
+    client = user.client()
+    client.call("note")
+    assert user.run("stop").stdout == "Stopped the daemon of all projects.\n"
+    assert not server_pids(user.tag)
+    shim = psutil.Process(client.process.pid)
+    until(lambda: "dd" in [child.name() for child in shim.children(recursive=True)])
+    assert user.run("stop").stdout == "No daemon is running.\n"
+    assert "lost what it remembered" in client.call("notes")["error"]["message"]
+    assert text_of(client.call("notes")) == ""
+    user.run("stop")
+    client.process.stdin.close()
+    assert client.process.wait(PATIENCE) == 0 and user.daemon_pid is None
+
+
+def test_a_daemon_makes_room_for_an_upgrade(user, tmp_path):
+    # A copy of the package in an environment of its own, so that it can be installed anew.
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"], check=True)
+    (packages,) = (tmp_path / "env").glob("lib/*/site-packages")
+    shutil.copytree(mcpslots.__path__[0], packages / "mcpslots")
+    (packages / "rest.pth").write_text("\n".join(sys.path))
+    python = [tmp_path / "env/bin/python"]
+    early = user.client(prefix=python)
+    daemon, server = user.daemon_pid, early.pid()
+    (packages / "mcpslots/__init__.py").touch()
+    late = user.client(prefix=python)
+    assert early.pid() == late.pid() != server
+    assert user.daemon_pid != daemon and not is_running(server)
+
+
+def test_an_unused_daemon_exits(user):
+    user.configure("exit-after = 0.1\ndrain-delay = 0")
+    client = user.client()
+    daemon = user.daemon_pid
+    client.process.stdin.close()
+    until(lambda: not is_running(daemon))
+
+
+def test_a_failure_is_an_error_with_its_cause_and_stays_in_the_status_and_the_log(user):
+    missing = user.launch("missing", command=["no-such-program"])
+    assert "cannot run no-such-program" in missing.initialize()["error"]["message"]
+    failing = user.launch("a", "--fail", env={"TOKEN": "s3cr3t-value"})
+    assert "exited with status 3" in failing.initialize()["error"]["message"]
+    failing.close()
+    assert [server["state"] for server in user.snapshot()["servers"]] == ["failed", "failed"]
+    assert "cannot log in with [redacted]" in user.run("logs", "a").stdout
+    assert "There are: 'missing', 'a'" in user.run("logs", "b").stderr
+
+
+def test_a_bad_config_reaches_the_client_as_an_error_until_it_is_mended(user):
+    user.configure("\nidle_timeout = 5")
+    client = user.launch()
+    assert (
+        "config.toml:2: idle_timeout is not a known key" in client.initialize()["error"]["message"]
+    )
+    user.configure("idle-timeout = 5")
+    assert "result" in client.initialize()
+
+
+def test_changed_limits_and_settings_take_effect_with_clients_connected(user):
+    first, second, other = user.client(), user.client(), user.client("b")
+    assert first.pid() == second.pid() != other.pid()
+    user.configure(
+        'mcp-client-budget = 1\nmcp-budget-mode = "enforce"\n[servers.a]\nshared = false'
+    )
+    until(lambda: first.pid() != second.pid())
+    assert not server_pids(user.tag, "b")
+    user.configure("mcp-client-budget = none")
+    assert "not valid TOML" in until(lambda: user.snapshot().get("configProblem"))
+    assert user.snapshot()["clientBudget"] == 1
+
+
+def test_restart_replaces_the_process_and_logs_follows_that(user):
+    client = user.client()
+    old = client.pid()
+    command = [MCPSLOTS, "logs", "-f", "a"]
+    with subprocess.Popen(command, env=user.env, stdout=subprocess.PIPE, text=True) as logs:
+        try:
+            assert f"started as process {old}" in logs.stdout.readline()
+            assert user.run("restart", "a").stdout == "Restarted 'a'.\n"
+            assert "stopped" in logs.stdout.readline()
+            assert f"started as process {client.pid()}" in logs.stdout.readline()
+        finally:
+            logs.send_signal(signal.SIGINT)
+    assert logs.returncode == 0
+
+
+NO_NEW_PRIVILEGES = (
+    "import ctypes, os, sys; assert not ctypes.CDLL(None).prctl(38, 1, 0, 0, 0); "
+    "os.execv(sys.argv[1], sys.argv[1:])"
+)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the sandbox is Linux's")
+@pytest.mark.parametrize("has_daemon", [False, True])
+def test_a_sandboxed_caller_runs_its_server_itself_and_says_why(user, has_daemon):
+    if has_daemon:
+        user.client()
+    client = user.client(prefix=[sys.executable, "-c", NO_NEW_PRIVILEGES])
+    assert client.pid() == client.process.pid
+    assert b"sandbox" in client.process.stderr.readline()
+    assert bool(user.daemon_pid) == has_daemon
+
+
+def test_without_a_usable_home_it_runs_the_server_itself_or_says_why_it_cannot(user):
+    client = user.client(env={"HOME": os.devnull})
+    assert client.pid() == client.process.pid
+    missing = user.launch(env={"HOME": os.devnull}, command=["no-such-program"])
+    assert "cannot be run: No such file" in missing.initialize()["error"]["message"]
+
+
+def test_it_works_with_files_for_pipes_and_without_what_only_linux_has(user, tmp_path):
+    (tmp_path / "in").write_text(json.dumps(rpc("initialize", hello(), id=1)))
+    code = "import os, sys; del os.memfd_create; from mcpslots.cli.main import main; main()"
+    command = [sys.executable, "-c", code, "run", *server_command("a", tag=tmp_path)]
+    with (tmp_path / "in").open() as source, (tmp_path / "out").open("w") as sink:
+        subprocess.run(command, env=user.env, stdin=source, stdout=sink, check=True)
+    assert "serverInfo" in json.loads((tmp_path / "out").read_text())["result"]
+
+
+def test_its_usual_form_imports_nothing_slow():
+    code = "import sys, mcpslots.cli.entry, mcpslots.daemon.shim; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"click", "json", "pathlib", "typing", "subprocess", "dataclasses"} & set(loaded)

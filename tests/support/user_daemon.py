@@ -1,0 +1,70 @@
+"""A user's scratch HOME, with clients of `mcpslots run` and the daemon that they start."""
+
+import json
+import os
+import signal
+from contextlib import contextmanager, suppress
+
+from tests.support.daemon import Sandbox
+from tests.support.gateway import RawClient, StdioClient
+from tests.support.paths import MCPSLOTS
+from tests.support.processes import is_running
+from tests.support.servers import server_command
+from tests.support.waiting import until
+
+
+class RunClient(StdioClient):
+    def __init__(self, command, **options):
+        RawClient.__init__(self)
+        self._start(command, **options)
+
+
+class User(Sandbox):
+    def __init__(self, folder):
+        super().__init__(folder, {})
+        self.tag, self.clients = folder, []
+        self.folder = self.home / ".mcpslots" / "user"
+
+    def configure(self, text):
+        self.folder.parent.mkdir(exist_ok=True)
+        (self.folder.parent / "config.toml").write_text(text)
+
+    def launch(self, name="a", *options, env=None, cwd=None, command=None, prefix=(), **more):
+        command = command or server_command(name, *options, tag=self.tag)
+        words = [*prefix, MCPSLOTS, "run", "--name", name, "--", *command]
+        environment = {**self.env, **(env or {})}
+        self.clients.append(RunClient(words, env=environment, cwd=cwd or self.workspace, **more))
+        return self.clients[-1]
+
+    def client(self, *arguments, **options):
+        client = self.launch(*arguments, **options)
+        assert "result" in (reply := client.initialize()), reply
+        return client
+
+    @property
+    def daemon_pid(self):
+        with suppress(FileNotFoundError):
+            pid = json.loads((self.folder / "daemon.json").read_text())["pid"]
+            return pid if is_running(pid) else None
+
+    def kill_daemon(self):
+        os.kill(pid := self.daemon_pid, signal.SIGKILL)
+        until(lambda: not is_running(pid))
+
+    def snapshot(self):
+        return json.loads(self.run("status", "--json", cwd="/").stdout)
+
+
+@contextmanager
+def new_user(folder):
+    user = User(folder)
+    try:
+        yield user
+    finally:
+        for client in user.clients:
+            client.close()
+        if pid := user.daemon_pid:
+            os.kill(pid, signal.SIGTERM)
+            until(lambda: not is_running(pid))
+    log = user.folder / "log"
+    assert not log.exists() or "Traceback" not in log.read_text(), log.read_text()
