@@ -57,6 +57,34 @@ def crash(server: Server) -> Server:
     return replace(server, notes=())
 
 
+# Who may share a process. This rests on one assumption: what is declared read-only is so.
+
+# These change nothing, or only what can be set again on another process.
+UPKEEP = (
+    "ping",
+    "server/discover",
+    "tools/list",
+    "prompts/list",
+    "resources/list",
+    "resources/templates/list",
+    "resources/subscribe",
+    "resources/unsubscribe",
+    "subscriptions/listen",
+    "logging/setLevel",
+)
+READS = ("resources/read", "prompts/get", "completion/complete")
+
+
+def is_harmless(method: str, is_read_only_tool: bool, trusts_hints: bool) -> bool:
+    """Whether a request that starts no task leaves nothing behind. An unknown one may."""
+    is_read = method in READS or (method == "tools/call" and is_read_only_tool)
+    return method in UPKEEP or (trusts_hints and is_read)
+
+
+def may_share(sharing: Literal["reads", "all", "none"], is_harmless: bool) -> bool:
+    return sharing == "all" or (sharing == "reads" and is_harmless)
+
+
 @dataclass(slots=True)
 class Call:
     """One request, and what has become of it."""

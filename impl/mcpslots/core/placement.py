@@ -12,9 +12,10 @@ SUBSCRIBE: Final = "resources/subscribe"
 UNSUBSCRIBE: Final = "resources/unsubscribe"
 CALL_TOOL: Final = "tools/call"
 
+# These are tuples, because the proof of `leaves_state` cannot follow a hash of any string.
 # Clients send these by themselves, to keep a connection up. The hub renews what they set.
-UPKEEP: Final = frozenset({*LISTS, "ping", DISCOVER, SET_LEVEL, SUBSCRIBE, UNSUBSCRIBE, LISTEN})
-_READS: Final = frozenset({"resources/read", "prompts/get", "completion/complete"})
+UPKEEP: Final = (*LISTS, "ping", DISCOVER, SET_LEVEL, SUBSCRIBE, UNSUBSCRIBE, LISTEN)
+_READS: Final = ("resources/read", "prompts/get", "completion/complete")
 
 
 def leaves_state(

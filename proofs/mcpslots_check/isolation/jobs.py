@@ -14,6 +14,7 @@ from mcpslots_check.explore.walk import walk
 from mcpslots_check.explore.world import Move
 from mcpslots_check.isolation import scenarios
 from mcpslots_check.isolation.client import Profile
+from mcpslots_check.isolation.proof import jobs as proofs
 from mcpslots_check.isolation.properties import PROPERTIES
 from mcpslots_check.isolation.server import Traits
 from mcpslots_check.isolation.setting import Actor
@@ -68,6 +69,7 @@ _scenarios = st.builds(
 
 def jobs(deep: bool) -> list[Job]:
     return [
+        *proofs.jobs(),
         Job(
             "search",
             PROPERTIES,
