@@ -22,7 +22,7 @@ from pathlib import Path
 import psutil
 
 from benchmarks.gateway_load import Caller, calls_per_second, median_latency
-from benchmarks.harness import Target, interleave, judge, show
+from benchmarks.harness import Target, install, interleave, judge, show
 from tests.support.daemon import serve
 from tests.support.gateway import hello, rpc, text_of
 from tests.support.loopback import is_loopback_only, loopback_only
@@ -35,7 +35,6 @@ ROUNDS = 7
 OWN = "mcpslots, a process for each caller"
 
 MCP_PROXY, FASTMCP = ROOT / ".tools/mcp-proxy-0.13.0", ROOT / ".tools/fastmcp-4.2.12"
-REQUIREMENTS = {MCP_PROXY: ["mcp-proxy==0.13.0", "mcp<2"], FASTMCP: ["fastmcp==4.2.12"]}
 QUIET_MCP_PROXY = [MCP_PROXY / "bin/mcp-proxy", "--log-level", "ERROR"]
 QUIET_FASTMCP = {
     "FASTMCP_CHECK_FOR_UPDATES": "off",
@@ -56,14 +55,6 @@ async def main(port, command, *args):
 
 asyncio.run(main(*sys.argv[1:]))
 """
-
-
-def install_peers():
-    for folder, requirements in REQUIREMENTS.items():
-        if not (folder / ".installed").exists():
-            subprocess.run([sys.executable, "-m", "venv", folder], check=True)
-            subprocess.run([folder / "bin/pip", "install", "--quiet", *requirements], check=True)
-            (folder / ".installed").touch()
 
 
 @contextmanager
@@ -162,6 +153,7 @@ def main():
 
 if __name__ == "__main__":
     if not is_loopback_only():
-        install_peers()
+        install(MCP_PROXY, "mcp-proxy==0.13.0", "mcp<2")
+        install(FASTMCP, "fastmcp==4.2.12")
         os.execv(sys.executable, loopback_only(sys.executable, "-m", __spec__.name))
     sys.exit(main())

@@ -2,9 +2,20 @@
 
 import platform
 import statistics
+import subprocess
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from os import cpu_count
+from pathlib import Path
+
+
+def install(folder: Path, *requirements: str) -> None:
+    """Give another project's program an environment of its own, once."""
+    if not (folder / ".installed").exists():
+        subprocess.run([sys.executable, "-m", "venv", folder], check=True)
+        subprocess.run([folder / "bin/pip", "install", "--quiet", *requirements], check=True)
+        (folder / ".installed").touch()
 
 
 def interleave(contenders: Mapping[str, Callable[[], float]], rounds: int) -> dict[str, float]:

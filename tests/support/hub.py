@@ -87,6 +87,15 @@ class Stage:
             client.says(method="notifications/initialized")
         return client
 
+    def reconfigure(self, limits=None, names="a", **fields):
+        state, self.fields = self.hub.state, self.fields | fields
+        limits = limits or state.scheduler.table.limits
+        self.submit(events.Reconfigure(limits, state.settings, tuple(map(self.define, names))))
+
+    @property
+    def running(self):
+        return sorted(key.name for key in self.processes)
+
     def wait(self, seconds):
         end = self.now + seconds
         while due := [timer for timer, at in self.timers.items() if at <= end]:

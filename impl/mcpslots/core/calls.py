@@ -172,10 +172,10 @@ def run_errand(state: State, instance: Instance, errand: Errand) -> None:
     state.effects.append(Write(instance.key, errand.request.with_id(str(process.last_id))))
 
 
-def tell(state: State, client: Client, text: str, *, is_question: bool = False) -> None:
+def tell(state: State, client: Client, text: str, *, must_arrive: bool = False) -> None:
     """Send a message where the client surely listens: with its latest call, if it has one."""
     latest = next(reversed((client.sent or client.waiting).values()), None)
-    state.effects.append(Tell(client.id, text, latest.ticket if latest else None, is_question))
+    state.effects.append(Tell(client.id, text, latest.ticket if latest else None, must_arrive))
 
 
 def ask(state: State, client: Client, question: Question) -> None:
@@ -184,7 +184,7 @@ def ask(state: State, client: Client, question: Question) -> None:
     client.questions[client.last_id] = question
     text = question.request.with_id(str(client.last_id))
     if client.is_ready:
-        tell(state, client, text, is_question=True)
+        tell(state, client, text, must_arrive=True)
     else:
         client.unasked.append(text)
 

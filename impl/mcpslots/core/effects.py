@@ -18,7 +18,7 @@ class Tell:
     client: str
     text: str
     ticket: int | None = None
-    is_question: bool = False
+    must_arrive: bool = False  # It is kept for a client that has no stream open.
 
 
 @dataclass(slots=True)

@@ -52,7 +52,7 @@ class ProcessLimitError(PoolError):
         self.data = {"errorKind": "process_limit", "serverName": server_name, "limit": limit}
         super().__init__(
             f"MCP server {server_name!r} was refused: it has reached the limit of {limit} "
-            "processes, and each is in use. Close one of its clients, or raise the limit "
+            "on its processes, and each is in use. Close one of its clients, or raise the limit "
             "(--max-processes, or max_processes in Python)."
         )
 

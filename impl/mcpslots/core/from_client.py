@@ -58,7 +58,7 @@ def _note_activity(state: State, client: Client, message: Message) -> None:
     if not client.is_ready and message.method not in (INITIALIZE, DISCOVER):
         client.is_ready = True
         for text in client.unasked:
-            calls.tell(state, client, text, is_question=True)
+            calls.tell(state, client, text, must_arrive=True)
         client.unasked.clear()
 
 

@@ -88,7 +88,9 @@ def _follow_scheduler(state: State, effect: scheduled.Effect) -> None:
         case scheduled.Start(key):
             greeting.launch(state, state.instances[key])
         case scheduled.Stop(key):
-            processes.end(state, state.instances[key], state.closed or "the pool stopped it")
+            entry = state.scheduler.table.get(key)
+            cause = "it was restarted" if entry and entry.restarting else "the pool stopped it"
+            processes.end(state, state.instances[key], state.closed or cause)
         case scheduled.Lost(key):
             error = ServerStartError(key.name, state.failures[key.name])
             for client in _unheld(state, state.instances[key]):

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from typing import Final
 
 from mcpslots.core import calls
-from mcpslots.core.effects import Halt, Tell
+from mcpslots.core.effects import Halt
 from mcpslots.core.placement import UPKEEP
 from mcpslots.core.scheduler.effects import CancelTimer, Timer
 from mcpslots.core.state import Client, Instance, Process, State
@@ -86,7 +86,8 @@ def _report_loss(state: State, instance: Instance, cause: str) -> None:
         # The protocol has a client of a remote server begin anew by itself, so its calls go on.
         data = f"The session with MCP server {instance.key.name!r} has ended, because {cause}."
         warning = request(None, LOG, {"level": "warning", "logger": "mcpslots", "data": data})
-        state.effects += [Tell(client, warning) for client in instance.clients]
+        for id in instance.clients:
+            calls.tell(state, state.clients[id], warning, must_arrive=True)
 
 
 def _cancel_timers(state: State, instance: Instance, process: Process) -> None:

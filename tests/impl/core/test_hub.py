@@ -246,7 +246,7 @@ def test_past_the_limit_on_processes_a_tool_call_is_refused_at_once_in_words_for
     for _ in range(2):
         stage.client().call("write")
     result = stage.client().call("write")["result"]
-    assert result["isError"] and "limit of 2 processes" in result["content"][0]["text"]
+    assert result["isError"] and "limit of 2 on its processes" in result["content"][0]["text"]
 
 
 def test_an_id_in_flight_and_too_many_calls_are_refused(monkeypatch):
@@ -279,3 +279,13 @@ def test_with_shared_true_a_client_that_probes_is_led_to_the_one_process():
     assert [it["method"] for it in stage.started[0].heard][:1] == ["initialize"] and len(
         stage.started
     ) == 1
+
+
+def test_the_warning_of_a_lost_remote_session_is_kept_for_a_client_that_is_not_listening():
+    stage = Stage(transport="http")
+    client = stage.client()
+    client.call("write")
+    stage.started[0].reply()
+    told = stage.hub.handle(events.Failed(stage.started[0].key, "it expired", is_expiry=True), 0)
+    (warning,) = (effect for effect in told if type(effect) is fx.Tell)
+    assert warning.must_arrive and "has ended, because it expired" in warning.text

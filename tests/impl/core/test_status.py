@@ -59,4 +59,4 @@ def test_a_refusal_that_the_budget_does_not_see_is_reported_too():
     stage = Stage(Limits(processes=1))
     stage.client().call("write"), stage.client().call("write")
     (refusal,) = (it for it in stage.others if type(it) is fx.Refusal)
-    assert refusal.name == "a" and "limit of 1 processes" in refusal.text
+    assert refusal.name == "a" and "limit of 1 on its processes" in refusal.text

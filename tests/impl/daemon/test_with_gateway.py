@@ -6,7 +6,8 @@ from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 
 from mcpslots.daemon import limits
-from tests.support.daemon import cap, entries, serve
+from tests.support.daemon import cap, entries, entry, serve
+from tests.support.gateway import HttpClient, text_of
 from tests.support.processes import server_pids
 from tests.support.waiting import until
 
@@ -72,3 +73,15 @@ def test_a_call_that_does_not_finish_is_answered_and_does_not_hold_up_the_exit(t
         assert daemon.stop() == 0
         assert "shutting down" in json.load(call.getresponse())["error"]["message"]
         assert not server_pids(tmp_path)
+
+
+def test_changed_entries_and_limits_reach_connected_clients_and_open_sessions(tmp_path):
+    with serve(tmp_path, entries("a", tmp_path)) as daemon:
+        (a := HttpClient(daemon, "a")).initialize()
+        daemon.open_session()
+        servers = {"a": entry("a", tag=tmp_path, env={"NEW": "1"}), **entries("b", tmp_path)}
+        daemon.config.write_text(json.dumps({"mcpServers": servers}))
+        (daemon.home / ".mcpslots/config.toml").write_text("mcp-client-budget = 7")
+        until(lambda: "NEW" in text_of(a.call("env")))
+        until(lambda: daemon.connected() == {"a", "b"} and daemon.snapshot().get("clientBudget"))
+        assert daemon.run("stop").returncode == 0 and daemon.process.wait(60) == 0

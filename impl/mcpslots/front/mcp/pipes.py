@@ -84,7 +84,7 @@ class PipeClient:
             self._runtime.afterwards(self._transport.close)
 
     def tell(self, effect: Tell) -> None:
-        if effect.is_question:
+        if effect.must_arrive:
             self._note_keepsake()
         self._write(effect.text)
 

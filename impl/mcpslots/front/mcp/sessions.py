@@ -17,7 +17,7 @@ from mcpslots.protocol.headers import PARAM_PREFIX, SESSION_HEADER
 from mcpslots.protocol.messages import Message
 
 MAX_STREAMS: Final = 8  # of one session. A newer one ends the oldest.
-MAX_UNHEARD: Final = 64  # questions that wait for a stream to reach the client on
+MAX_UNHEARD: Final = 64  # messages that wait for a stream to reach the client on
 
 
 class HttpSession:
@@ -53,7 +53,7 @@ class HttpSession:
             request.on_hang_up = partial(self._hang_up, ticket)
             if self.revision:
                 request.on_silence = request.stream
-                self._ask_unheard(request)
+                self._send_unheard(request)
         for message in messages:
             self._runtime.submit(events.FromClient(self._client, message, ticket))
         if not is_answered:
@@ -69,7 +69,7 @@ class HttpSession:
         self._streams.append(request)
         request.on_hang_up = partial(self._end_stream, request)
         request.stream()
-        self._ask_unheard(request)
+        self._send_unheard(request)
         if len(self._streams) > MAX_STREAMS:
             self._end_stream(self._streams[0])
 
@@ -85,7 +85,7 @@ class HttpSession:
         post = self._posts.get(effect.ticket or 0) if self.revision else None
         if post or self._streams:
             (post[0] if post else self._streams[-1]).stream(event(effect.text))
-        elif effect.is_question:
+        elif effect.must_arrive:
             self._unheard.append(effect.text)
 
     def reply(self, effect: Reply) -> None:
@@ -105,7 +105,7 @@ class HttpSession:
             self.end("the session did not begin")
             answer(request, effect.text)
 
-    def _ask_unheard(self, request: Request) -> None:
+    def _send_unheard(self, request: Request) -> None:
         while self._unheard:
             request.stream(event(self._unheard.popleft()))
 

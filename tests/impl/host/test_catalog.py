@@ -1,0 +1,91 @@
+"""The catalog on disk, and the measuring of memory."""
+
+import json
+import os
+import stat
+
+import pytest
+
+from mcpslots import ServerConfig
+from mcpslots.core.catalog import Known, Stored, Topic
+from mcpslots.core.definition import Definition
+from mcpslots.host.catalog_files import CatalogFiles
+from mcpslots.host.real import folder
+from mcpslots.host.real.memory import total_memory
+from mcpslots_check.chaos.host.machine import SimulatedMachine
+from tests.support.daemon import entries, serve
+from tests.support.gateway import HttpClient, connected
+from tests.support.processes import server_pids
+
+SECRET = 'hunter2 "é" 0123456789'
+DEFINITION = Definition(ServerConfig("a", command="x", env={"KEY": SECRET}))
+PAGE = json.dumps({"jsonrpc": "2.0", "id": 0, "result": {"instructions": f"Use {SECRET}."}})
+KNOWN = Known({Topic("g", "initialize"): Stored(((None, PAGE),), 5)}, asks_roots=True, size=7)
+
+
+@pytest.fixture
+def files(tmp_path):
+    files = CatalogFiles(SimulatedMachine(), folder.PrivateFolder(tmp_path / "root" / "catalog"))
+    files.save(DEFINITION, KNOWN)
+    files.flush()
+    return files
+
+
+def test_an_entry_comes_back_whole_from_a_private_file_without_the_secret(files, tmp_path):
+    (file,) = (tmp_path / "root/catalog").iterdir()
+    assert files.load(DEFINITION) == KNOWN
+    assert "hunter2" not in file.read_text() and json.loads(file.read_text())["version"] == 1
+    assert [stat.S_IMODE(it.stat().st_mode) for it in (file, file.parent)] == [0o600, 0o700]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda text: text[:-9],
+        lambda text: "[]",
+        lambda text: "[" * 10**5,
+        lambda text: text.replace("Use", "Usf"),
+        lambda text: text.replace('"version": 1', '"version": 2'),
+    ],
+)
+def test_a_damaged_entry_is_not_believed(files, tmp_path, damage):
+    (file,) = (tmp_path / "root/catalog").iterdir()
+    file.write_text(damage(file.read_text()))
+    assert files.load(DEFINITION) is None
+
+
+def test_the_entries_that_were_used_least_lately_make_room(tmp_path, monkeypatch):
+    monkeypatch.setattr(folder, "MAX_BYTES", 25)
+    store = folder.PrivateFolder(tmp_path / "catalog")
+    for age, name in enumerate("ab"):
+        store.write(name, b"0123456789")
+        os.utime(tmp_path / "catalog" / name, (age, age))
+    store.read("a")
+    store.write("c", b"0123456789")
+    assert sorted(os.listdir(tmp_path / "catalog")) == ["a", "c"]
+
+
+def test_after_a_restart_of_the_daemon_a_known_server_is_listed_with_no_process(tmp_path):
+    lists = []
+    for is_known in (False, True):
+        with (
+            serve(tmp_path, entries("a", tmp_path)) as daemon,
+            connected(HttpClient, daemon, "a") as client,
+        ):
+            lists.append(client.request("tools/list")["result"])
+            assert bool(server_pids(tmp_path)) != is_known
+            assert {client.pid()} == server_pids(tmp_path)
+    assert lists[0] == lists[1]
+
+
+@pytest.mark.parametrize(
+    ("line", "file"),
+    [("0::/a/b", "a/memory.max"), ("4:memory:/a/b", "memory/memory.limit_in_bytes")],
+)
+def test_a_containers_limit_counts_as_the_machines_memory(tmp_path, line, file):
+    (tmp_path / "own").write_text(f"3:cpu:/c\n{line}\n")
+    for path, text in {"a/b/memory.max": "max", file: "1234"}.items():
+        (tmp_path / path).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / path).write_text(f"{text}\n")
+    assert total_memory(tmp_path, tmp_path / "own") == 1234
+    assert total_memory(tmp_path, tmp_path / "absent") > 2**28
