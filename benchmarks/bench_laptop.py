@@ -2,7 +2,8 @@
 
 Each client connects to all six at once and asks for their tools, as a coding agent does at launch.
 Memory is the PSS of everything but the clients: servers, shims, the daemon and its watcher. The
-servers are started without `npx` or `uvx`, whose own memory would only add to the direct figure.
+four Node servers are started by `npx`, as their manuals advise. With `--bare` they are started by
+`node`, which makes direct launch cheaper.
 """
 
 import json
@@ -22,7 +23,6 @@ from tests.support.paths import MCPSLOTS, ROOT
 from tests.support.user_daemon import RunClient, new_user
 from tests.support.waiting import until
 
-PACKAGES = ROOT / "tests/interop/node_modules/@modelcontextprotocol"
 PYTHON_SERVERS = ROOT / ".tools/python-servers"
 CLIENTS, ROUNDS = 4, 3
 READ = "filesystem", "list_allowed_directories"
@@ -30,7 +30,9 @@ READ = "filesystem", "list_allowed_directories"
 
 def servers(folder):
     def node(name, *arguments):
-        return ["node", str(PACKAGES / f"server-{name}/dist/index.js"), *arguments]
+        launcher = [] if "--bare" in sys.argv else ["npx", "--offline", "--no-update-notifier"]
+        program = f"mcp-server-{name}"
+        return [*launcher, program if launcher else f"node_modules/.bin/{program}", *arguments]
 
     return {
         "everything": node("everything"),
@@ -117,6 +119,7 @@ def until_greeted(command, user):
 def main():
     install(PYTHON_SERVERS, "mcp-server-git==2026.10.19", "mcp-server-time==2026.10.19")
     with tempfile.TemporaryDirectory() as folder, new_user(Path(folder)) as user:
+        (user.workspace / "node_modules").symlink_to(ROOT / "tests/interop/node_modules")
         user.configure("drain-delay = 0")
         session(user, through_run=True)  # This fills the catalog, which the next daemon reads.
         user.run("stop")

@@ -1,6 +1,5 @@
 """The user's own config file: limits under the names of `serve`'s flags, and servers' settings."""
 
-import difflib
 import math
 import os
 from collections.abc import Collection, Mapping
@@ -84,6 +83,8 @@ def _check_keys(fields: Fields, known: Collection[str]) -> None:
             continue
         if key in _KEYS:
             raise fields.problem(key, "must stand at the top, above the first [servers.NAME]")
+        import difflib  # A daemon with a good config is spared its memory.
+
         close = difflib.get_close_matches(key.lower(), known, 1)
         hint = f"did you mean {close[0]}?" if close else f"the keys are {', '.join(known)}"
         raise fields.problem(key, f"is not a known key; {hint}")
