@@ -1,4 +1,4 @@
-"""The budget's calls as values, so that a history can be stored, generated and replayed."""
+"""Represents the budget's calls as values, so a history can be stored, generated and replayed."""
 
 from dataclasses import dataclass
 from typing import TypeAlias

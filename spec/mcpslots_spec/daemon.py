@@ -1,8 +1,10 @@
-"""What is true of a whole daemon, as seen from outside.
+"""These properties are true of a whole daemon, as it is seen from outside.
 
-Processes are what the servers themselves recorded. The snapshot and the events are the daemon's
-word, and count only against it. A property has up to two parts: one holds `always`, and one
-holds `at_rest`, that is, once the daemon has had time to finish what it was asked to do.
+The servers themselves record which processes run. The snapshot and the events are only what the
+daemon claims, so they can show that it is wrong, but never that a process runs or has ended.
+
+A property has up to two parts. The part `always` must hold at every moment. The part `at_rest` must
+hold once the daemon has had time to finish what it was asked to do.
 """
 
 from collections.abc import Callable
@@ -38,7 +40,7 @@ def admitted_servers_run(view: View) -> bool:
 
 
 def each_server_starts_once(view: View) -> bool:
-    """...and keeps running, while sessions come and go and nothing else happens."""
+    """Each admitted server starts once and keeps running, as long as only sessions come and go."""
     if not view.forecast.undisturbed or not view.forecast.open_sessions:
         return True
     started = [process for process in view.processes if process.name in view.forecast.admitted]
@@ -66,7 +68,8 @@ def counts_are_true(view: View) -> bool:
     budget_is_true = forecast.mode == "off" or (
         snapshot.cap == snapshot.cell.get("budget") == forecast.cap
         and snapshot.cell.get("mode") == forecast.mode
-        and all(count >= names for count in snapshot.reserved.values())  # more is a leak
+        # A count that is too high is a leak, which the property leaks/slot reports.
+        and all(count >= names for count in snapshot.reserved.values())
     )
     return (
         snapshot.counts.items() <= true_counts(view).items()
@@ -89,7 +92,7 @@ def refused_means_refused(view: View) -> bool:
 
 
 def no_warning_too_many(view: View) -> bool:
-    """...and each fires with the reservation that reaches 75%."""
+    """No session gets more warnings than are due, and each comes as the count reaches 75%."""
     cap = view.forecast.cap
     due = {"reservedCount": -(-3 * cap // 4), "budget": cap, "mode": view.forecast.mode}
     return all(
@@ -108,7 +111,7 @@ def no_warning_missing(view: View) -> bool:
 
 
 def no_batch_too_many(view: View) -> bool:
-    """...and each gives the cap and the mode."""
+    """No session gets more batches than are due, and each batch gives the cap and the mode."""
     due = {"budget": view.forecast.cap, "mode": view.forecast.mode}
     return all(
         sum(not event.is_warning for event in events) <= session.batches.most
@@ -118,7 +121,11 @@ def no_batch_too_many(view: View) -> bool:
 
 
 def no_batch_missing(view: View) -> bool:
-    """Only a batch with exactly the model's names, in order, and with every slot taken counts."""
+    """Every open session has got the batches that are due.
+
+    A batch counts only if it has exactly the model's names, in order, and says that every slot is
+    taken.
+    """
     due = view.forecast.refused, view.forecast.cap
     return view.snapshot is None or all(
         sum((e.refused, e.data.get("reservedCount")) == due for e in events)
@@ -142,7 +149,7 @@ def open_sessions_agree(view: View) -> bool:
     for (older, old), (newer, new) in combinations([s for s in sessions if s[0].is_open], 2):
         since = [event for step, event in old if step >= newer.opened_in]
         own = [event for _, event in new]
-        if older.opened_in == newer.opened_in:  # either may be the older
+        if older.opened_in == newer.opened_in:  # Either session may be the older one.
             agree = _ends_with(since, own) or _ends_with(own, since)
         else:
             later = [event for step, event in old if step > newer.opened_in]
@@ -231,8 +238,9 @@ class Property:
     statement: str
     always: Predicate = _true
     at_rest: Predicate = _true
-    applies: Predicate = _true  # elsewhere it is not judged, and does not count as tested
-    lingers: bool = False  # it may take the drain delay to come true
+    # Where this is false, the property is not judged and does not count as tested.
+    applies: Predicate = _true
+    lingers: bool = False  # If this is true, the property may take the drain delay to come true.
 
 
 PROPERTIES = (

@@ -1,4 +1,4 @@
-"""What is true of every state that a budget can reach."""
+"""These invariants are true of every state that a budget can reach."""
 
 from mcpslots_spec.budget import State
 

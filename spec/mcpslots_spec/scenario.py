@@ -1,8 +1,9 @@
-"""What can be done to a daemon from outside, and what the budget model says must follow.
+"""A scenario is a series of steps that are done to a daemon from outside.
 
-An outsider knows neither the order of simultaneous requests nor when a daemon gives up on a
-failed server. The forecast therefore gives ranges, and widens them wherever two correct daemons
-could differ. It assumes that the daemon has come to rest before each step.
+A forecast says what must follow from those steps, according to the budget's model. An outsider
+knows neither the order of simultaneous requests nor when a daemon gives up on a failed server. The
+forecast therefore gives ranges, and widens them wherever two correct daemons could differ. It
+assumes that the daemon has come to rest before each step.
 """
 
 from dataclasses import dataclass, field
@@ -14,14 +15,14 @@ from mcpslots_spec.vocabulary import Mode
 
 Kind: TypeAlias = Literal["healthy", "slow", "hanging", "crashing"]
 Verb: TypeAlias = Literal[
-    "open",  # a new session, which discovers every server
-    "close",  # the oldest open session
+    "open",  # Open a new session, which discovers every server.
+    "close",  # Close the oldest open session.
     "close-newest",
-    "restart",  # a server, through the daemon
-    "kill",  # a server's process, behind the daemon's back
-    "break",  # the same, and from then on the server crashes at every start
-    "drain",  # close every session, and wait for the servers to stop
-    "sigterm",  # to the daemon
+    "restart",  # Ask the daemon to restart a server.
+    "kill",  # Kill a server's process without telling the daemon.
+    "break",  # Kill a server's process, and make the server crash at every later start.
+    "drain",  # Close every session, and wait for the servers to stop.
+    "sigterm",  # Send this signal to the daemon.
     "sigkill",
 ]
 
@@ -31,20 +32,20 @@ class Action(NamedTuple):
     server: str = ""
 
 
-Step: TypeAlias = tuple[Action, ...]  # done at once
+Step: TypeAlias = tuple[Action, ...]  # The actions of one step are done at the same time.
 
 
 @dataclass(frozen=True)
 class Scenario:
     mode: Mode
     cap: int
-    servers: tuple[tuple[str, Kind], ...]  # in config order
+    servers: tuple[tuple[str, Kind], ...]  # They are in the order of the config.
     steps: tuple[Step, ...]
 
 
 @dataclass
 class Due:
-    """How many events of one type a session must have, and may have."""
+    """A session must have at least `least` events of one type, and may have up to `most`."""
 
     least: int = 0
     most: float = 0
@@ -52,16 +53,17 @@ class Due:
 
 @dataclass
 class SessionForecast:
-    opened_in: int  # the number of the step
+    opened_in: int  # This is the number of the step that opened the session.
     is_open: bool = True
     warnings: Due = field(default_factory=Due)
     batches: Due = field(default_factory=Due)
-    # The most warnings and batches that it may have been sent by the end of each step, by number.
+    # This maps a step's number to the most warnings and batches that the session may have been sent
+    # by the end of that step.
     most_by: dict[int, tuple[float, float]] = field(default_factory=dict)
 
 
 def first_discovery(scenario: Scenario) -> budget.State:
-    """The model's budget after one pass over all servers."""
+    """Return the model's budget after one discovery pass over all servers."""
     state = budget.begin_bulk_pass(budget.State(scenario.mode, scenario.cap)).state
     for name, _ in scenario.servers:
         state, result, _ = budget.try_reserve(state, name, None)
@@ -80,14 +82,15 @@ class Forecast:
         self.reaches_warning = not model.armed
         self.steps: list[Step] = []
         self.sessions: list[SessionForecast] = []
-        # No server was ever told to stop or given a reason to.
+        # This stays true while no server has been told to stop, or given a reason to.
         self.undisturbed = not self.failing
         self._start_afresh()
 
     def _start_afresh(self) -> None:
-        self.fresh = True  # no slot is held, and the warning is armed
-        self.unsteady = self.failing  # servers that may have lost their slot
-        self.reshuffled = False  # slots may be held by others than the admitted servers
+        self.fresh = True  # No slot is held, and the warning is armed.
+        self.unsteady = self.failing  # These servers may have lost their slots.
+        # If this is true, other servers than the admitted ones may hold slots.
+        self.reshuffled = False
 
     @property
     def failing(self) -> set[str]:
@@ -99,7 +102,7 @@ class Forecast:
 
     @property
     def must_run(self) -> set[str]:
-        """The servers that surely hold a slot, and work."""
+        """Return the servers that are sure to hold a slot and to work."""
         if not self.open_sessions or self.reshuffled:
             return set()
         return self.admitted - self.unsteady
@@ -128,7 +131,8 @@ class Forecast:
         restarted = [action.server for action in step if action.verb == "restart"]
         self.sessions += new
 
-        # Without a session to hold them, slots are free or give way, and nobody knows which.
+        # When no session holds the slots, each is either free or ready to give way. An outsider
+        # cannot tell which.
         if not staying and (restarted or (self.unsteady and not self.fresh)):
             self.reshuffled = True
         if (before and not staying) or any(a.server or a.verb.startswith("sig") for a in step):
@@ -162,7 +166,8 @@ class Forecast:
                 certain = self.fresh and self.is_exact and len(new) == 1
                 session.warnings = Due(int(certain), 1 if self.fresh else inf)
         may_rearm = self.open_sessions and 8 * len(self.must_run) < 3 * self.cap
-        # What one session may still get, all may; and one that closes may see its successor's.
+        # A warning that one session may still get can reach them all. A session that is closing may
+        # also see the warning of the session that replaces it.
         unbounded = any(session.warnings.most == inf for session in self.open_sessions)
         if may_rearm or unbounded:
             for session in (*before, *new):

@@ -1,4 +1,4 @@
-"""What an outsider sees of a daemon at one moment."""
+"""A view is what the audit can see of a daemon from outside, at one moment."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -10,17 +10,17 @@ from mcpslots_spec.scenario import Forecast, SessionForecast
 
 class Process(NamedTuple):
     name: str
-    beside: tuple[str, ...]  # the name of every other process that was alive at its start
-    ready: bool  # it has answered `initialize`
+    beside: tuple[str, ...]  # These name the other processes that were alive when this one started.
+    ready: bool  # A process is ready once it has answered `initialize`.
     alive: bool
 
 
 class Event(NamedTuple):
-    """A budget event, as one session received it."""
+    """This is a budget event as one session received it."""
 
-    is_warning: bool  # or else a batch
+    is_warning: bool  # An event that is not a warning is a batch of refusals.
     refused: tuple[str, ...]
-    data: Mapping[str, object]  # as on the wire
+    data: Mapping[str, object]  # These are the event's fields as the daemon sent them.
 
 
 class Snapshot(NamedTuple):
@@ -28,21 +28,29 @@ class Snapshot(NamedTuple):
     cap: object
     connected: frozenset[str]
     refused: frozenset[str]
-    counts: Mapping[str, object]  # clientCount; and liveCount and subprocessCount, if given
-    reserved: Mapping[str, int]  # reservedCount and the length of reservedSlots, if given
-    cell: Mapping[str, object]  # the workspace's mode, budget and refusedCount; empty without one
+    # This has clientCount, and also liveCount and subprocessCount if the daemon gives them.
+    counts: Mapping[str, object]
+    # This has reservedCount and the length of reservedSlots, if the daemon gives them.
+    reserved: Mapping[str, int]
+    # This has the mode, budget and refusedCount of the snapshot's entry for the workspace. It is
+    # empty if there is no such entry.
+    cell: Mapping[str, object]
 
 
 @dataclass(frozen=True)
 class View:
-    """One moment of a scenario."""
+    """A view holds all that was observed at one moment of a scenario, beside the forecast."""
 
     forecast: Forecast
-    processes: Sequence[Process]  # all that ever started
-    events: Sequence[Sequence[tuple[int, Event]]]  # by session, each with the step of its arrival
-    snapshot: Snapshot | None  # None once the daemon has been told to end
-    refused_restarts: Sequence[str]  # those of the latest step
-    own_processes: int  # once it has been told to end: the daemon and its descendants still alive
+    processes: Sequence[Process]  # This has every process that ever started.
+    # Each session has a list of events, and each event has the number of the step in which it
+    # arrived.
+    events: Sequence[Sequence[tuple[int, Event]]]
+    snapshot: Snapshot | None  # This is None once the daemon has been told to end.
+    # These are the servers whose restart was refused in the latest step.
+    refused_restarts: Sequence[str]
+    # Once the daemon has been told to end, this counts it and its descendants that are still alive.
+    own_processes: int
 
     @property
     def running(self) -> list[str]:
@@ -54,7 +62,7 @@ class View:
 
     @property
     def peaks(self) -> list[pool.View]:
-        """What ran as each process started. No count can be higher in between."""
+        """Return what ran as each process started. The count cannot be higher between starts."""
         mode, cap = self.forecast.mode, self.forecast.cap
         moments = (map(pool.Key, (*process.beside, process.name)) for process in self.processes)
         return [pool.View(mode, cap, processes=tuple(keys)) for keys in moments]

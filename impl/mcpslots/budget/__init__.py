@@ -1,1 +1,1 @@
-"""The budget: slots by server name, a warning with hysteresis, batched refusals."""
+"""The budget gives slots to server names, warns near its cap, and reports refusals in batches."""

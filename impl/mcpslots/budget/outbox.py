@@ -11,7 +11,7 @@ logger = logging.getLogger("mcpslots.budget")
 
 
 class Outbox:
-    """`put` under the lock that orders the events, then `deliver` after releasing it."""
+    """Call `put` under the lock that orders the events, and `deliver` after releasing that lock."""
 
     __slots__ = ("_delivering", "_listener", "_queue")
 

@@ -19,11 +19,11 @@ Result = TypeVar("Result")
 
 
 class TraceLog:
-    """A trace in JSON Lines, which any number of budgets and threads may share.
+    """A log writes a trace in JSON Lines. Any number of budgets and threads may share one.
 
-    A path is appended to, unless it holds something other than a trace: that is an OSError. A
-    stream stays the caller's to close. Each line is flushed. The first write that fails is logged
-    and ends the recording, since a trace with a gap would be false.
+    Given a path, the log appends to that file. It raises OSError if the file holds something other
+    than a trace. Given a stream, it leaves closing to the caller. It flushes each line. If a write
+    fails, it logs the error and stops recording, because a trace with a gap would be false.
     """
 
     def __init__(self, target: str | os.PathLike[str] | TextIO) -> None:
@@ -88,12 +88,12 @@ def _open_to_append(path: str | os.PathLike[str]) -> TextIO:
         raise FileExistsError(errno.EEXIST, "the file exists and is not a trace", os.fspath(path))
     stream = open(path, "a", encoding="utf-8")  # noqa: SIM115
     if start:
-        stream.write("\n")  # the previous recording may end in mid-line
+        stream.write("\n")  # The previous recording may end in the middle of a line.
     return stream
 
 
 class RecordingBudget(McpBudget):
-    """An `McpBudget` that writes each call to `log`, in the order in which calls take effect.
+    """This `McpBudget` writes each call to `log`, in the order in which the calls take effect.
 
     `label` names the budget in the trace. It gets a number if another open budget has it.
     """
@@ -167,7 +167,7 @@ class RecordingBudget(McpBudget):
         return result
 
     def _observation(self, result: object) -> dict[str, object]:
-        # Counts, not lists: a line must not grow with the slots held.
+        # A line has counts instead of lists, so that it does not grow with the slots held.
         return {
             "result": result,
             "events": [event.to_wire() for event in self._emitted],

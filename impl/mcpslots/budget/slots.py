@@ -1,4 +1,4 @@
-"""`McpBudget`, the reference implementation of the budget."""
+"""`McpBudget` is the reference implementation of the budget."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -19,7 +19,7 @@ from mcpslots_spec.vocabulary import (
 
 
 class McpBudget:
-    """Counts the MCP servers of a workspace by name, against a cap. Thread-safe.
+    """A budget counts a workspace's MCP servers by name, against a cap. It is thread-safe.
 
     Reserve before you start a server, and release when it is gone:
 
@@ -82,7 +82,7 @@ class McpBudget:
 
         self._cap = client_budget
         self._mode = mode
-        # The cap that is counted against; 0 when nothing is tracked.
+        # This is the cap that slots are counted against. It is 0 when nothing is tracked.
         self._limit = 0 if mode == "off" or client_budget is None else client_budget
         self._warn_at = (3 * self._limit + 3) // 4
         self._rearm_below = (3 * self._limit + 7) // 8
@@ -96,7 +96,7 @@ class McpBudget:
         self._last_refused: dict[str, Transport] = {}
 
     def try_reserve(self, name: str) -> ReserveResult:
-        """Take a slot for `name`. After "refused", report it with `record_refusal`."""
+        """Take a slot for `name`. If the answer is "refused", call `record_refusal` next."""
         # Here and in `release`, acquire and finally are measurably faster than `with`.
         self._lock.acquire()
         try:
@@ -123,7 +123,7 @@ class McpBudget:
         return "reserved"
 
     def release(self, name: str) -> bool:
-        """Free the slot of `name`. False if it holds none."""
+        """Free the slot of `name`. Return False if it holds none."""
         self._lock.acquire()
         try:
             held = self._held
@@ -137,7 +137,7 @@ class McpBudget:
             self._lock.release()
 
     def record_refusal(self, name: str, transport: Transport) -> None:
-        """Report a refused server: at the end of the outermost pass, or now if none is open."""
+        """Report a refused server when the outermost pass ends, or now if no pass is open."""
         if transport not in TRANSPORTS:
             raise ValueError(f"transport must be one of {', '.join(TRANSPORTS)}, not {transport!r}")
         if self._mode != "enforce" or not self._limit:
@@ -167,7 +167,7 @@ class McpBudget:
 
     @contextmanager
     def bulk_pass(self) -> Iterator[None]:
-        """A pass that ends with the block, even if the block raises."""
+        """Open a pass that ends with the `with` block, even if the block raises."""
         self.begin_bulk_pass()
         try:
             yield
@@ -186,7 +186,7 @@ class McpBudget:
 
     @property
     def refused_server_names(self) -> tuple[str, ...]:
-        """The names of the latest batch, until the next pass begins."""
+        """These are the names of the latest batch. The next pass clears them when it begins."""
         with self._lock:
             return tuple(self._last_refused)
 

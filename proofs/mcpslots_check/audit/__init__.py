@@ -1,1 +1,1 @@
-"""The audit: judges a whole daemon from outside, against `mcpslots_spec.daemon`."""
+"""The audit judges a whole daemon from outside, by the properties in `mcpslots_spec.daemon`."""

@@ -1,4 +1,7 @@
-"""A whole audit: fixed scenarios, then generated ones, then shrinking. Plays overlap."""
+"""Plays the fixed scenarios, then generated ones, and then shrinks those that failed.
+
+Several scenarios are played at once, each on a daemon of its own.
+"""
 
 import asyncio
 from collections.abc import Callable, Iterable, Sequence
@@ -23,14 +26,18 @@ class Campaign:
         self._daemons = asyncio.Semaphore(jobs)
         self.record = Record()
         self.played = 0
-        self.minimal: set[Property] = set()  # no smaller form of its shortest breach breaks it
+        # For these properties, no smaller form of the shortest failing scenario fails too.
+        self.minimal: set[Property] = set()
 
     def shortest(self, prop: Property) -> Breach | None:
         breaches = [breach for breach in self.record.breaches if breach.property is prop]
         return min(breaches, key=lambda b: (size(b.scenario), not b.shows_alone), default=None)
 
     async def play_all(self, scenarios: Iterable[Scenario], seconds: float | None = None) -> None:
-        """Plays that are still going after `seconds` are dropped. Raises CouldNotRun."""
+        """Play the scenarios, and drop those that are still going after `seconds`.
+
+        This raises CouldNotRun if the daemon cannot play one of them.
+        """
         queue = iter(scenarios)
 
         async def work() -> None:
@@ -45,7 +52,7 @@ class Campaign:
                 self.played += 1
                 self._on_play(self.played)
             if self.record.broken.issuperset(self._judged):
-                deadline.reschedule(0)  # nothing is left to find
+                deadline.reschedule(0)  # Every property is broken, so nothing is left to find.
 
         try:
             with suppress(TimeoutError):
@@ -63,9 +70,14 @@ class Campaign:
                     group.create_task(self._shrink(prop))
 
     async def _shrink(self, prop: Property) -> None:
-        """Only a breach costs the whole patience. So guess the way down, and confirm the end."""
+        """Find a smallest scenario that breaks the property.
+
+        Confirming a breach takes the full time limit. So the first round waits only briefly and
+        guesses which smaller scenarios fail. The second round waits in full.
+        """
         cleared: set[Scenario] = set()
-        # One property keeps its turn to the end, so that breaches come before advice.
+        # A property keeps its daemon until it is done, so that failures are shrunk before advice
+        # is.
         async with self._daemons:
             for setup in (replace(self._setup, haste=HASTE), self._setup):
                 breach = self.shortest(prop)

@@ -18,14 +18,14 @@ from mcpslots_check.process_tree import ProcessTree, is_alive, status_of
 from mcpslots_check.reporting.text import CouldNotRun
 
 HOST = "127.0.0.1"
-# A daemon can do without the other two, {workspace} and {token}.
+# A command must have these placeholders. It may leave out {workspace} and {token}.
 NEEDED = ("config", "port", "budget", "mode")
 TAIL_BYTES, TAIL_LINES = 4000, 15
 BUSY = (psutil.STATUS_RUNNING, psutil.STATUS_DISK_SLEEP)
 
 
 class PortTaken(CouldNotRun):
-    """Someone else got the port between our choosing it and the daemon's binding it."""
+    """Another program took the port after we chose it and before the daemon could bind it."""
 
 
 def check_placeholders(command: Sequence[str]) -> None:
@@ -35,7 +35,7 @@ def check_placeholders(command: Sequence[str]) -> None:
 
 
 def fill(command: Sequence[str], values: Mapping[str, object]) -> list[str]:
-    """Other braces stay as they are: they may belong to a script or to JSON."""
+    """Fill in the placeholders. Other braces stay, since they may belong to a script or to JSON."""
     return [re.sub(r"{(\w+)}", lambda m: str(values.get(m[1], m[0])), word) for word in command]
 
 
@@ -46,7 +46,10 @@ def free_port() -> int:
 
 
 class Launch:
-    """The command's processes. Leaving the `with` block never awaits, so nothing can cancel it."""
+    """A launch owns the processes of the daemon's command.
+
+    Leaving its `with` block never awaits, so a cancellation cannot interrupt the clean-up.
+    """
 
     def __init__(self, command: Sequence[str], environment: Mapping[str, str]) -> None:
         try:
@@ -73,7 +76,7 @@ class Launch:
         self._leader.__exit__(None, None, None)
 
     async def until_listening(self, port: int, patience: float) -> None:
-        """Nothing is sent to the port before it is known to belong to the command."""
+        """Wait until a process of the command owns the port. Nothing is sent to it before that."""
         clock = FairClock(self.is_busy)
         while True:
             taken = _is_listening(port)
@@ -92,8 +95,9 @@ class Launch:
             await clock.pause()
 
     def signal(self, number: int) -> None:
-        """To the process that listens, and not to a wrapper such as `sh` or `npx`."""
-        self._tree.members_and_orphans()  # before the signal can make more orphans
+        """Signal the process that listens, and not a wrapper such as `sh` or `npx`."""
+        # Note the processes now, because the signal may turn more of them into orphans.
+        self._tree.members_and_orphans()
         with suppress(psutil.Error):
             self._listener.send_signal(number)
 
@@ -104,7 +108,7 @@ class Launch:
         return any(status_of(process) in BUSY for process in self._tree.members())
 
     def explain(self, problem: str) -> str:
-        """Ends the daemon, and adds to `problem` what became of it and what it last printed."""
+        """End the daemon, and add to `problem` how it ended and what it last printed."""
         had_exited = not is_alive(self._first)
         self._kill_all()
         if had_exited:

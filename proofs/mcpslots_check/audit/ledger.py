@@ -1,4 +1,4 @@
-"""The audit's side of the file in which probes record their lives."""
+"""Reads the ledger, which is the file in which the servers of probe.py record their lives."""
 
 import asyncio
 import fcntl
@@ -17,7 +17,7 @@ from mcpslots_spec.view import Process
 
 
 class Ledger:
-    """Once it is closed, or the audit dies, every probe that is left ends itself."""
+    """When a ledger is closed, or the audit dies, every probe that is left ends itself."""
 
     def __init__(self, path: Path) -> None:
         self._path = str(path)
@@ -33,7 +33,7 @@ class Ledger:
         os.close(self._file)
 
     def server(self, name: str, kind: Kind) -> dict[str, object]:
-        """A probe's entry in `mcpServers`."""
+        """Return the entry in `mcpServers` that starts a probe."""
         arguments = ["-I", "-S", probe.__file__, self._path, name, kind]
         return {"command": sys.executable, "args": arguments}
 
@@ -41,7 +41,7 @@ class Ledger:
         return [process for process, _, _ in self._read()]
 
     async def kill(self, name: str, *, for_good: bool) -> None:
-        """Returns once the processes are gone. With `for_good`, all later ones crash."""
+        """Kill a server's processes and wait for their end. With `for_good`, later ones crash."""
         if for_good:
             probe.append(self._file, {"broken": name})
         for life in self._kill(name):
@@ -53,7 +53,7 @@ class Ledger:
         for process, pid, life in self._read():
             if process.alive and name in (None, process.name):
                 with suppress(psutil.Error):
-                    # A recorded number may by now, or in this namespace, be someone else's.
+                    # The recorded id may belong to another process by now, or in our namespace.
                     candidate = psutil.Process(pid)
                     if self._path in candidate.cmdline():
                         candidate.kill()

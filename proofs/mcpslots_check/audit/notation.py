@@ -1,4 +1,4 @@
-"""Scenarios as one line of text: `enforce 2 a b=slow c: open, open+close, restart c`."""
+"""Reads and writes a scenario as one line, such as `enforce 2 a b=slow c: open, restart c`."""
 
 import re
 from typing import cast, get_args

@@ -1,17 +1,18 @@
-"""Time that counts towards a deadline only while the machine and the daemon keep up."""
+"""Measures time limits so that a slow machine does not make a correct daemon fail."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 
 SHORTEST_PAUSE, LONGEST_PAUSE = 0.03, 0.2
-BUSY_RATE = 0.2  # not 0, so that an endless loop also runs out of time
+BUSY_RATE = 0.2  # This is not 0, so that a daemon in an endless loop also runs out of time.
 
 
 class FairClock:
-    """Counts the pauses between looks, but not the time that a look or a late wake-up took.
+    """This clock counts the pauses between looks at the daemon, and not the looks themselves.
 
-    It runs slow while one of the daemon's processes computes, or waits for a core or the disk.
+    It does not count the delay of a late wake-up either. It runs slow while one of the daemon's
+    processes computes, or waits for a core or the disk.
     """
 
     def __init__(self, is_busy: Callable[[], bool]) -> None:
@@ -29,7 +30,7 @@ class FairClock:
 
 @asynccontextmanager
 async def time_limit(seconds: float, is_busy: Callable[[], bool]) -> AsyncIterator[None]:
-    """`asyncio.timeout` by a fair clock."""
+    """Work like `asyncio.timeout`, but measure the time with a `FairClock`."""
 
     async def expire() -> None:
         clock = FairClock(is_busy)

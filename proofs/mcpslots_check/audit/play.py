@@ -1,4 +1,4 @@
-"""Plays one scenario, and holds what is seen after each step against the properties."""
+"""Plays one scenario on a daemon, and checks the properties after each step."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
@@ -13,10 +13,10 @@ from mcpslots_spec.daemon import PROPERTIES, Property
 from mcpslots_spec.scenario import Scenario
 from mcpslots_spec.view import View
 
-# These say when a step is over, so they are waited for even where they are not judged.
-# Past a breach of one of them, the forecast is void.
+# These properties tell when a step is over, so a play waits for them even if it does not judge
+# them. Once one of them is broken, the forecast no longer applies.
 PACE = tuple(p for p in PROPERTIES if p.name in ("cap/admitted-run", "leaks/drain", "leaks/slot"))
-# Nothing can show that no late event or process is coming; more looks only make it likelier.
+# No wait can prove that no late event or process is coming. More looks only make it likelier.
 FEW_LOOKS, MANY_LOOKS = 3, 12
 
 
@@ -26,32 +26,41 @@ class Setup:
     scratch: Path
     patience: float
     drain_delay: float
-    haste: float = inf  # to guess, wait no longer than this for a judged property
+    # While shrinking guesses, it waits no longer than this for a judged property.
+    haste: float = inf
 
 
 @dataclass(frozen=True)
 class Breach:
     property: Property
-    scenario: Scenario  # up to the step that showed it
+    scenario: Scenario  # This ends with the step that showed the breach.
     checks: tuple[tuple[Check, ...], ...]  # These are grouped by step.
-    waited: float | None  # None if it broke what must always hold
-    shows_alone: bool  # or it may have come late, during the wait for another property
+    # This is None if the broken part of the property must hold at every moment.
+    waited: float | None
+    # If this is False, the breach may have shown only because the play was waiting for another
+    # property.
+    shows_alone: bool
 
 
 @dataclass
 class Record:
-    """What plays have found so far."""
+    """A record collects what the plays have found so far."""
 
     tested: set[Property] = field(default_factory=set)
     breaches: list[Breach] = field(default_factory=list)
     broken: set[Property] = field(default_factory=set)
-    cut_short_by: list[Property] = field(default_factory=list)  # one for each play that lost pace
+    # For each play that had to stop early, this has the property of PACE that was broken.
+    cut_short_by: list[Property] = field(default_factory=list)
 
 
 async def play(
     setup: Setup, scenario: Scenario, judged: Collection[Property], record: Record
 ) -> None:
-    """What `record` already has as broken is not waited for again. Raises CouldNotRun."""
+    """Play a scenario on a new daemon, and add what it shows to `record`.
+
+    The play does not wait for a property that `record` already has as broken. It raises CouldNotRun
+    if the daemon cannot be talked to.
+    """
     async with started(setup.command, scenario, setup.scratch, setup.patience) as subject:
         await _Play(setup, scenario, subject, judged, record).run()
 
@@ -87,10 +96,13 @@ class _Play:
         return lost_pace or not any(prop in self._intact for prop in self._judged)
 
     async def _come_to_rest(self, looks: int) -> View:
-        """Look until all holds. Only what was false at every look for its whole time is broken."""
+        """Look at the daemon repeatedly, until all properties hold for `looks` looks in a row.
+
+        A property that need only hold at rest is broken if it stays false until its time limit.
+        """
         clock, good_looks = FairClock(self._subject.is_busy), 0
         last_true = dict.fromkeys(self._intact, 0.0)
-        # States that flap may never be all true at once.
+        # Properties that keep changing may never all be true at once, so the wait has a limit.
         give_up = 2 * max(map(self._time_for, self._intact))
         while True:
             view = await self._subject.view()

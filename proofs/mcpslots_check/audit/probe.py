@@ -1,4 +1,4 @@
-"""A tiny MCP server that records its own life. Run as a script, with the standard library only.
+"""A probe is a tiny MCP server that records its own life. It needs only the standard library.
 
     python probe.py LEDGER NAME KIND
 
@@ -15,7 +15,7 @@ import sys
 import threading
 import time
 
-# The bytes that are locked.
+# These are the offsets of the ledger's bytes that serve as locks.
 AUDIT, TURN, FIRST_LIFE = 0, 1, 2
 SLOW_START, SLOW_EXIT = 0.4, 0.3
 
@@ -40,7 +40,8 @@ def is_alive(ledger: int, life: int) -> bool:
 
 def register(ledger: int, name: str) -> int:
     fcntl.lockf(ledger, fcntl.LOCK_EX, 1, TURN)
-    life = FIRST_LIFE + os.fstat(ledger).st_size  # the ledger only grows, so this is new
+    # The ledger only grows, so no earlier probe has this offset.
+    life = FIRST_LIFE + os.fstat(ledger).st_size
     fcntl.lockf(ledger, fcntl.LOCK_EX, 1, life)
     beside = []
     for record in read(ledger):

@@ -1,4 +1,4 @@
-"""Runs an audit from start to report, whatever ends it."""
+"""Runs an audit, and builds its report even if an error or a signal ends it early."""
 
 import asyncio
 import signal
@@ -23,8 +23,9 @@ from mcpslots_spec.scenario import Scenario
 @dataclass(frozen=True)
 class Plan:
     command: Sequence[str]
-    names: Collection[str]  # of the properties to judge
-    scenarios: Sequence[Scenario]  # if any, instead of the fixed and generated ones
+    names: Collection[str]  # These name the properties to judge.
+    # If any are given, they replace the fixed and the generated scenarios.
+    scenarios: Sequence[Scenario]
     seed: int
     search: float
     shrink: float
@@ -39,7 +40,7 @@ def run_audit(plan: Plan) -> Report:
     judged = [prop for prop in PROPERTIES if prop.name in plan.names]
     advice = ADVICE if len(judged) == len(PROPERTIES) else ()
     with (
-        # Short, because daemons put Unix sockets there.
+        # The path must be short, because daemons put Unix sockets there.
         tempfile.TemporaryDirectory(prefix="audit", ignore_cleanup_errors=True) as scratch,
         progress("auditing", None) as on_play,
     ):
@@ -61,11 +62,12 @@ def run_audit(plan: Plan) -> Report:
 
 
 async def _conduct(campaign: Campaign, plan: Plan) -> str:
-    """Why the audit broke off, if it did."""
+    """Play and shrink the scenarios. Return why the audit broke off, or "" if it did not."""
     task = asyncio.current_task()
     assert task
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if signal.getsignal(number) is not signal.SIG_IGN:  # as under `nohup`
+        # A signal that is ignored, as under `nohup`, stays ignored.
+        if signal.getsignal(number) is not signal.SIG_IGN:
             asyncio.get_running_loop().add_signal_handler(number, task.cancel)
     try:
         await campaign.play_all(plan.scenarios or FIXED)
@@ -92,8 +94,8 @@ def _case(prop: Property, campaign: Campaign, plan: Plan, error: str) -> CaseRes
     if prop in campaign.record.tested:
         return CaseResult(prop.name, "passed")
     if plan.scenarios:
-        return CaseResult(prop.name, "skipped", "this scenario did not put it to the test")
-    return CaseResult(prop.name, "error", "no scenario got far enough to put it to the test")
+        return CaseResult(prop.name, "skipped", "this scenario did not test the property")
+    return CaseResult(prop.name, "error", "no scenario got far enough to test the property")
 
 
 def _finding(breach: Breach, is_minimal: bool, plan: Plan) -> Finding:
@@ -101,7 +103,7 @@ def _finding(breach: Breach, is_minimal: bool, plan: Plan) -> Finding:
     cut_short = "" if is_minimal or not plan.shrink else " (--shrink ran out of time)"
     detail = f"Scenario: {scenario}{cut_short}"
     if breach.waited is not None:
-        detail += f"\nAfter the last step it stayed false for {breach.waited:g} s."
+        detail += f"\nAfter the last step the property stayed false for {breach.waited:g} s."
     steps = list(zip(map(write_step, breach.scenario.steps), breach.checks, strict=True))
     moments = (Moment(n, step, checks=checks) for n, (step, checks) in enumerate(steps, 1))
     cases = (prop.name,) if prop in PROPERTIES else ()

@@ -1,4 +1,4 @@
-"""The scenarios that are played: fixed ones, generated ones, and smaller forms of one."""
+"""Supplies the fixed scenarios, generates random ones, and makes smaller forms of one."""
 
 import random
 from collections.abc import Iterator
@@ -9,7 +9,7 @@ from mcpslots_check.audit.notation import TAKE_A_SERVER, parse
 from mcpslots_spec.scenario import Action, Kind, Scenario, Step, Verb
 from mcpslots_spec.vocabulary import Mode
 
-# Those that wait for the drain delay come first, so that the others overlap with them.
+# The scenarios that wait for the drain delay come first, so that the others run meanwhile.
 FIXED = tuple(
     map(
         parse,
@@ -19,22 +19,23 @@ FIXED = tuple(
             # The slot of a stopped, a crashing and a broken server can be had again.
             "enforce 1 a b: open, restart b, drain, restart b",
             "enforce 1 a=crashing b c: open, restart b, break b, restart c, sigterm",
-            # The gate holds for restarts.
+            # A restart cannot get past the cap.
             "enforce 2 a=slow b c d: open, open, restart a, restart c+restart d, sigkill",
             # Sessions come and go at once.
             "enforce 4 a b c=slow d e f: open+open+open, open+close, open, close-newest, sigterm",
-            # No second warning from 50%, and no refusal past the cap.
+            # Falling to 50% does not re-arm the warning, and mode warn refuses nothing past the
+            # cap.
             "warn 4 a b c: open, open, kill a, break a, restart a, open, sigterm",
             "warn 1 a b c: open, open, restart c, kill b, sigkill",
             "off 1 a b: open, open, restart b",
-            # A server that does not notice the end of its input.
+            # A server that does not notice the end of its input must be ended too.
             "enforce 2 a=hanging b c: open, open, sigterm",
             "warn 8 a=hanging b: open, sigkill",
         ),
     )
 )
 
-# How often each is drawn.
+# These weights say how often each choice is drawn.
 MODES: dict[Mode, int] = {"enforce": 7, "warn": 2, "off": 1}
 KINDS: dict[Kind, int] = {"healthy": 12, "slow": 4, "crashing": 2, "hanging": 1}
 VERBS: dict[Verb, int] = {
@@ -48,7 +49,7 @@ VERBS: dict[Verb, int] = {
 
 
 def generate(seed: int) -> Iterator[Scenario]:
-    """An endless series, the same for one seed."""
+    """Yield scenarios without end. The same seed gives the same series."""
     chance = random.Random(seed)
     while True:
         cap = chance.randint(1, 4)
@@ -80,7 +81,10 @@ def size(scenario: Scenario) -> tuple[int, ...]:
 
 
 def smaller(scenario: Scenario) -> list[Scenario]:
-    """The scenario less one thing, or less several for a short cut; the smallest first."""
+    """Return smaller forms of a scenario, with the smallest first.
+
+    Most lack one action or one server. Some lack several things, which saves rounds of shrinking.
+    """
     plainer = [scenario]
     for name, kind in scenario.servers:
         without = _without_server(scenario, name)
@@ -100,7 +104,7 @@ def smaller(scenario: Scenario) -> list[Scenario]:
 
 
 def _without_server(scenario: Scenario, name: str) -> Scenario:
-    """The others move up in the alphabet, so that equal scenarios are written alike."""
+    """Remove a server. The later ones move up in the alphabet, so equal scenarios read alike."""
     kept = [server for server in scenario.servers if server[0] != name]
     moved = {old: new for (old, _), (new, _) in zip(kept, scenario.servers, strict=False)}
     steps = (

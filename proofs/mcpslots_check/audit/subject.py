@@ -1,4 +1,4 @@
-"""One run of the daemon under audit: does steps to it, and sees what there is to see."""
+"""Drives one run of the daemon under audit. It carries out steps, and observes what follows."""
 
 import asyncio
 import json
@@ -22,9 +22,10 @@ from mcpslots_spec.scenario import Action, Forecast, Scenario, Step
 from mcpslots_spec.view import Event, View
 
 PORT_TRIES = 3
-START_UP_LIMIT = 30  # how long a daemon may give a server to answer `initialize`
-LEAST_PATIENCE = 20  # for what no finding is about, such as the daemon's start
-MAX_EVENTS = 1000  # of one session; far more than any scenario allows
+START_UP_LIMIT = 30  # A daemon may give a server this long to answer `initialize`.
+LEAST_PATIENCE = 20  # This limits the waits that no finding is about, such as the daemon's start.
+# We keep this many events of a session, which is far more than any scenario allows.
+MAX_EVENTS = 1000
 
 
 class Subject:
@@ -33,7 +34,8 @@ class Subject:
     ) -> None:
         self.forecast = Forecast(scenario)
         self._launch, self._ledger, self._client, self._limit = launch, ledger, client, limit
-        self._open: dict[int, str] = {}  # the ids of open sessions, by their place in the forecast
+        # This maps each open session's place in the forecast to its id.
+        self._open: dict[int, str] = {}
         self._events: list[list[tuple[int, Event]]] = []
         self._readers: list[asyncio.Task[None]] = []
         self._refused_restarts: list[str] = []
@@ -45,7 +47,7 @@ class Subject:
         self._refused_restarts = []
         closing = [index for index in self._open if not self.forecast.sessions[index].is_open]
         requests = [self._client.close_session(self._open.pop(index)) for index in closing]
-        # Not `gather`: after one failure it would leave the others running.
+        # `gather` would leave the other requests running after one has failed.
         async with time_limit(self._limit, self.is_busy), asyncio.TaskGroup() as group:
             for request in (*requests, *map(self._act, step)):
                 group.create_task(request)
@@ -68,7 +70,7 @@ class Subject:
         )
 
     async def repeat_refused_restarts(self) -> None:
-        """A slot may be freed a little after its process has gone."""
+        """Ask again for refused restarts, since a slot may be freed a little after its process."""
         names, self._refused_restarts = self._refused_restarts, []
         for name in names:
             self.forecast.repeat_restart(name)
@@ -112,7 +114,7 @@ class Subject:
 async def started(
     command: Sequence[str], scenario: Scenario, scratch: Path, patience: float
 ) -> AsyncIterator[Subject]:
-    """A new daemon with the scenario's probes. If it cannot be talked to: CouldNotRun."""
+    """Start a new daemon with the scenario's probes. Raise CouldNotRun if it does not answer."""
     patience = max(patience, LEAST_PATIENCE)
     # A request may queue behind every server that hangs.
     limit = patience + START_UP_LIMIT * sum(kind == "hanging" for _, kind in scenario.servers)

@@ -1,1 +1,1 @@
-"""The theorems and other checks of the budget."""
+"""This package has the theorems about the budget, and the other checks of it that `verify` runs."""

@@ -29,13 +29,13 @@ class Clause:
 
 
 def assumptions(theorem: Any) -> list[Clause]:
-    """The preconditions, in the order of the source."""
+    """Return a theorem's preconditions, in the order of the source."""
     contracts = [contract for group in theorem.__preconditions__ for contract in group]
     return list(map(_clause, reversed(contracts)))
 
 
 def guarantees(theorem: Any) -> list[Clause]:
-    """The postconditions, in the order of the source."""
+    """Return a theorem's postconditions, in the order of the source."""
     return list(map(_clause, reversed(theorem.__postconditions__)))
 
 

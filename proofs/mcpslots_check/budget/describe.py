@@ -1,4 +1,4 @@
-"""States, calls and outcomes in words, for failures. Containers may be stand-ins."""
+"""Writes states, calls and outcomes for a failure's report. Their containers may be stand-ins."""
 
 from collections.abc import Iterable, Sequence
 from dataclasses import fields, is_dataclass
@@ -33,7 +33,7 @@ def describe_call(call: Call) -> str:
 
 
 def describe_history(start: State, calls: Sequence[Call]) -> str:
-    """Python that repeats the history."""
+    """Return Python code that repeats the history."""
     lines = [f"budget = McpBudget(client_budget={start.cap}, mode={start.mode!r})"]
     return "\n".join(lines + [f"budget.{describe_call(call)}" for call in calls])
 

@@ -1,4 +1,4 @@
-"""What a theorem is given: any state and any call, made of stand-ins."""
+"""Defines a theorem's input, which stands for any state and any call."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,10 +24,13 @@ CALLS: tuple[Call, ...] = (
 
 @dataclass
 class Config:
-    """Only integers and booleans, which CrossHair can exhaust. All their values mean something."""
+    """A config has only integers, because CrossHair can cover all their values.
+
+    Every value stands for some mode or cap, so none has to be excluded.
+    """
 
     mode_index: int
-    limit: int  # the cap; under 1 means none
+    limit: int  # This is the cap. A value under 1 means that there is none.
 
     @cached_property
     def mode(self) -> Mode:
@@ -50,7 +53,7 @@ class Given:
     refused_name: bool
     refused_others: int
     call_index: int
-    live_count: int  # negative means that the owner supplies none
+    live_count: int  # A negative value means that the budget's owner supplies no live count.
 
     def state(self) -> State:
         held: Any = AnyFrozenSet(self.holds_name, self.holds_others)
@@ -70,7 +73,7 @@ class Given:
         return self.live_count if self.live_count >= 0 else None
 
     def step(self, subject: Subject) -> Transition:
-        """Makes the call in the state, once for each subject however many theorems ask.
+        """Make the call in the state. This happens once per subject, however many theorems ask.
 
         Subjects that take the same step get one object, so that a clause is judged only once.
         """
@@ -92,7 +95,7 @@ def meets_invariants(given: Given) -> bool:
 
 
 def _choose(index: int, count: int) -> int:
-    """A plain integer under `count`, on a path of its own for each."""
+    """Turn a symbolic index into a plain one under `count`. The solver tries each in turn."""
     low, high = 0, count - 1
     while low < high:
         middle = (low + high) // 2

@@ -1,4 +1,4 @@
-"""What a history implies, computed from its calls, counts and events alone.
+"""Computes what a history implies, from its calls, counts and events alone.
 
 A claim about whole histories becomes a claim about one step: if the state agrees with these
 values before the step, then the step does what they demand, and the state agrees afterwards.
@@ -22,7 +22,7 @@ def warned_since_low(step: Transition) -> bool:
 
 
 def passes_open(step: Transition) -> int:
-    """The passes begun and not yet ended."""
+    """Count the passes that have begun and not yet ended."""
     if isinstance(step.call, BeginBulkPass):
         return step.before.open_passes + 1
     if isinstance(step.call, EndBulkPass) and step.before.open_passes > 0:
@@ -31,7 +31,7 @@ def passes_open(step: Transition) -> int:
 
 
 def unreported(step: Transition) -> Refusals:
-    """The refusals recorded since the last batch, this call's included, one for each name."""
+    """Return the refusals since the last batch, including this call's, with each name once."""
     refusals = step.before.queued.copy()
     if isinstance(step.call, RecordRefusal) and step.enforcing:
         refusals[step.call.name] = step.call.transport

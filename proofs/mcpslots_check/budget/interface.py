@@ -1,4 +1,4 @@
-"""Examples of what `McpBudget` promises beside the model's five calls, where no theorem reaches."""
+"""These examples check the promises of `McpBudget` that no theorem covers."""
 
 import logging
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from mcpslots_spec.vocabulary import BudgetEvent
 
 # Each example gives pairs of what is expected and what happened.
 Pairs: TypeAlias = Iterator[tuple[object, object]]
-PATIENCE = 20.0  # seconds, for one call of a budget that nobody else is using
+PATIENCE = 20.0  # One call of a budget that nobody else is using may take this many seconds.
 
 
 def _wire() -> Pairs:

@@ -1,4 +1,4 @@
-"""The budget's rows of `mcpslots-check verify`."""
+"""Lists the jobs with which `mcpslots-check verify` checks the budget."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
@@ -43,7 +43,7 @@ def jobs() -> list[Job]:
         if name not in joined
     )
     return [
-        first,  # the base of the induction leads the report
+        first,  # The base of the induction comes first in the report.
         Job("proof", tuple(PROOFS[name] for name in joined), partial(_prove, joined), cost=12),
         *others,
         _job("solver", WITNESSES, check_witnesses, cost=1),

@@ -25,7 +25,7 @@ class Breach(Exception):
 
 
 class ModelRun:
-    """The model alone, held to its invariants."""
+    """This runs the model alone, and checks its invariants after each call."""
 
     def __init__(self, start: State) -> None:
         self.state = start
@@ -48,12 +48,13 @@ class ModelRun:
 
 
 class Lockstep(ModelRun):
-    """An `McpBudget` beside the model: the same results, events, readers and state."""
+    """This runs an `McpBudget` beside the model, and compares results, events and state."""
 
     def __init__(self, start: State) -> None:
         super().__init__(start)
         self._events: list[BudgetEvent] = []
-        mode: Any = "".join(start.mode)  # as if read from a file: equal, but another object
+        # A mode that is read from a file is equal to the constant, but is another object.
+        mode: Any = "".join(start.mode)
         self._budget = McpBudget(client_budget=start.cap, mode=mode, on_event=self._events.append)
 
     def jump_to(self, state: State) -> None:

@@ -1,4 +1,4 @@
-"""Hypothesis state machines, with rules that drive the count right to the thresholds."""
+"""Plays random histories with Hypothesis. Its rules drive the count exactly to the thresholds."""
 
 import sys
 from collections import Counter

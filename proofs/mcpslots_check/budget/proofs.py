@@ -17,7 +17,7 @@ PROVED = Outcome("holds", "all inputs")
 
 
 def check_together(names: Iterable[str]) -> dict[str, Outcome]:
-    """Proves theorems that `can_join` in one search.
+    """Prove several theorems in one search. `can_join` must be true of each.
 
     A counterexample refutes only the theorems that fail on it, and the others are tried again.
     If the search fails and no theorem is to blame, each is checked alone.
@@ -44,9 +44,9 @@ def _refute(theorem: Theorem, given: Given) -> Outcome | None:
             if member.holds(given, [value]):
                 continue
         except Unsupported:
-            continue  # the next search runs into it, and says why
+            continue  # The next search runs into the same problem, and reports it.
         except Exception:
-            pass  # an exception refutes the theorem too
+            pass  # An exception refutes the theorem too.
         return refuted_by(theorem, {"given": given, member.parameter: value})
     return None
 

@@ -71,7 +71,7 @@ def prove(
 
 
 class _Search:
-    """The clauses of one contract as a single search, and what that search ran into."""
+    """This joins the clauses of one contract into a single search, and keeps what it finds."""
 
     def __init__(self, clauses: list[ConditionCheckable], fixed: Arguments) -> None:
         self._contract = clauses[0].conditions
@@ -93,7 +93,8 @@ class _Search:
             sig=contract.sig.replace(parameters=free),
             pre=[replace(pre, evaluate=partial(self._assume, pre)) for pre in contract.pre],
             post=[replace(self._posts[0], evaluate=self._all_hold)],
-            raises=frozenset(),  # a `:raises:` line in the docstring would permit the exception
+            # Otherwise a `:raises:` line in the docstring would permit the exception.
+            raises=frozenset(),
             counterexample_description_maker=self._keep,
         )
 

@@ -1,4 +1,4 @@
-"""Equality of states, events and budgets whose containers may be stand-ins."""
+"""Compares states, events and budgets whose containers may be stand-ins."""
 
 from collections import deque
 from collections.abc import Callable, Iterator
@@ -17,12 +17,12 @@ from mcpslots_spec.vocabulary import Refusals
 _SETS = (AnySet, AnyFrozenSet)
 _LOCK = type(Lock())
 
-# A comparison that may need the solver.
+# A question is a comparison that may need the solver.
 Question: TypeAlias = Callable[[], object]
 
 
 def same(left: Any, right: Any) -> bool:
-    """Compares every field, so that none can change unseen. An unknown type ends the proof."""
+    """Compare every field, so that none can change unseen. An unknown type ends the proof."""
     # Walking the fields under CrossHair's tracer would take a third of the time of all proofs.
     with NoTracing():  # type: ignore[no-untyped-call]
         questions = list(_questions(left, right))
@@ -30,8 +30,8 @@ def same(left: Any, right: Any) -> bool:
 
 
 def _questions(left: Any, right: Any) -> Iterator[Question]:
-    """The two are the same if the answer to each of these is yes."""
-    kind = python_type(left)  # for a symbolic value, the type that it stands for
+    """Yield questions. The two values are the same if the answer to each is yes."""
+    kind = python_type(left)  # For a symbolic value, this is the type that it stands for.
     if isinstance(left, _SETS) and isinstance(right, _SETS):
         yield from _questions((left.has_name, left.others), (right.has_name, right.others))
     elif isinstance(left, AnyMap) and isinstance(right, AnyMap) and left.base == right.base:

@@ -1,4 +1,4 @@
-"""Every state within small bounds, with real names and containers, on the model and the class."""
+"""Visits every state of the model and the class within small bounds, with real containers."""
 
 from collections import deque
 from collections.abc import Iterable

@@ -1,8 +1,8 @@
-"""Stand-ins for a name, a set of names and a map of refusals, of any size.
+"""A stand-in represents every name, set of names or map of refusals at once, whatever its size.
 
-CrossHair cannot exhaust symbolic sets or strings. But a call mentions one name, so a set is just
-"does it hold that name, and how many others", and a map is an unknown base plus a log of writes.
-Any use that this cannot answer truly raises `Unsupported`.
+CrossHair cannot cover all values of a set or a string. But a call mentions only one name, so a set
+need only say whether it holds that name, and how many others. A map is an unknown base with a log
+of the writes to it. Any use that a stand-in cannot answer truthfully raises `Unsupported`.
 """
 
 from typing import NoReturn
@@ -11,7 +11,7 @@ from mcpslots_spec.vocabulary import Transport
 
 
 class Unsupported(BaseException):
-    """Not an `Exception`, so that the code under proof cannot swallow it."""
+    """This is not an `Exception`, so that the code under proof cannot catch it by accident."""
 
 
 class _Opaque:
@@ -32,13 +32,13 @@ class _Opaque:
 
 
 class AnyName(_Opaque):
-    """Every name at once: code that looks at it, as a special case must, ends the proof."""
+    """This stands for every name. Code that looks at it, as a special case must, ends the proof."""
 
     what, real = "a server name", str
     __bool__ = __len__ = __contains__ = __getitem__ = _Opaque._refuse
 
     def __ch_pytype__(self) -> type:
-        """What `type` and `isinstance` see under CrossHair."""
+        """Return the type that `type` and `isinstance` see under CrossHair."""
         return str
 
 

@@ -1,4 +1,4 @@
-"""The theorems, as contracts. docs/semantics.md is generated from this file.
+"""States the theorems as contracts. docs/semantics.md is generated from this file.
 
 `initial_state` is the base of an induction. The others take one step from any state that meets
 the invariants, and `invariant` shows that every step leads to such a state again. So they hold
@@ -61,7 +61,7 @@ def initial_state(config: Config) -> Start:
 @ensure(lambda result: within_cap(result.after), "In enforce mode, at most `cap` slots are held.")
 @ensure(lambda result: is_valid(result.after), "Every other invariant is kept too.")
 def invariant(given: Given, subject: Subject) -> Transition:
-    """Never more slots than the cap in enforce mode."""
+    """In enforce mode, a budget never holds more slots than its cap."""
     return given.step(subject)
 
 
@@ -113,7 +113,8 @@ def batching(given: Given, subject: Subject) -> Transition:
             and result.call.name not in result.before.held
         )
     ),
-    "The answer is `refused` exactly when enforcing, full and not held. So warn never refuses.",
+    "The answer is `refused` exactly when the mode is enforce, all slots are taken and the name "
+    "holds none. So mode warn never refuses.",
 )
 @ensure(
     lambda result: (
@@ -152,7 +153,7 @@ def batching(given: Given, subject: Subject) -> Transition:
     "In mode off, or without a cap, no call emits or changes anything but the count of passes.",
 )
 def refusal(given: Given, subject: Subject) -> Transition:
-    """Refused exactly when enforcing, full and not held; warn never refuses; off does nothing."""
+    """A name is refused exactly when it holds no slot and an enforcing budget is full."""
     return given.step(subject)
 
 

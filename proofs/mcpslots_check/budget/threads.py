@@ -1,4 +1,4 @@
-"""Histories from real threads, each checked to be linearizable against the model.
+"""Records histories from real threads, and checks that each is linearizable against the model.
 
 A history is linearizable if some order of its operations, in which one that returned before
 another began comes first, makes the model give the same results and the same events in turn.
@@ -90,7 +90,8 @@ def _record(start: State, seed: int) -> tuple[list[Operation], list[BudgetEvent]
     events: list[BudgetEvent] = []
 
     def listen(event: BudgetEvent) -> None:
-        # In Python, so that a thread can stumble between taking an event and handing it over.
+        # The listener is Python code, so that a thread can be paused between taking an event and
+        # handing it over.
         events.append(event)
 
     budget = McpBudget(client_budget=start.cap, mode=start.mode, on_event=listen)
@@ -123,7 +124,7 @@ def _record(start: State, seed: int) -> tuple[list[Operation], list[BudgetEvent]
     for thread in threads:
         thread.start()
     for thread in threads:
-        thread.join()  # a deadlock runs into the job's time limit
+        thread.join()  # A deadlock here runs into the job's time limit.
     return operations, events
 
 

@@ -1,4 +1,4 @@
-"""Many theorems as one contract, so that the solver walks their common paths only once."""
+"""Joins many theorems into one contract, so that the solver walks their common paths only once."""
 
 import inspect
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from mcpslots_check.budget.given import Given, meets_invariants
 from mcpslots_check.budget.theorems import any_valid_state
 from mcpslots_check.budget.transition import on_class, on_model
 
-# Every value of the parameter that a theorem has beside `given`.
+# A theorem has one parameter beside `given`. These are all the values that it can take.
 VALUES: dict[str, Sequence[object]] = {"subject": (on_model, on_class), "listening": (True, False)}
 
 
@@ -28,7 +28,7 @@ def can_join(theorem: Theorem) -> bool:
 
 
 class Member:
-    """A theorem that can join, taken apart before the solver starts."""
+    """A member is a theorem that can join. It is taken apart before the solver starts."""
 
     def __init__(self, theorem: Theorem) -> None:
         self._body = inspect.unwrap(theorem)
@@ -36,7 +36,7 @@ class Member:
         _, self.parameter = inspect.signature(theorem).parameters
 
     def holds(self, given: Given, choices: Sequence[object]) -> bool:
-        """Does it hold with each of these values for its parameter?"""
+        """Does the theorem hold with each of these values for its parameter?"""
         judged = object()
         for value in choices:
             result = self._body(given, value)

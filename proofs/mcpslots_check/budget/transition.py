@@ -1,4 +1,4 @@
-"""One call on the real model or the real class, from a given state, as the contracts see it."""
+"""Makes one call on the real model or the real class, and records it for the contracts to judge."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -32,7 +32,7 @@ class Transition:
 
     @property
     def cap(self) -> int:
-        """For rules that apply only while tracking."""
+        """Return the cap. Only a rule that applies while the budget is tracking may ask for it."""
         assert self.before.cap is not None
         return self.before.cap
 
@@ -64,7 +64,7 @@ def build(
     on_event: Callable[[BudgetEvent], object] | None,
     live_count: Callable[[], int] | None,
 ) -> McpBudget:
-    """A budget from the real constructor, then put in `state`."""
+    """Make a budget with the real constructor, and then put it in `state`."""
     budget = McpBudget(
         client_budget=state.cap, mode=state.mode, on_event=on_event, live_count=live_count
     )

@@ -1,4 +1,7 @@
-"""Steps that the solver must find, or the theorems' precondition has shut real states out."""
+"""A witness is a step that the solver must be able to find.
+
+If it cannot, the theorems' precondition excludes real states, and their proofs say too little.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -20,7 +23,7 @@ class Witness:
     test: Callable[[Transition], bool]
 
     def may_be_at(self, given: Given) -> bool:
-        """Spares the solver the other modes and calls. Looking at less cannot find more."""
+        """Limit the search to this mode and call. That saves time, and cannot invent a witness."""
         call_index = [type(call) for call in CALLS].index(self.call)
         return (given.config.mode_index == MODES.index(self.mode)) & (
             given.call_index == call_index
@@ -75,5 +78,5 @@ WITNESSES = (
 )
 @ensure(lambda witness, result: not witness.test(result), "No step is like this.")
 def never(given: Given, witness: Witness) -> Transition:
-    """False for every witness: its counterexample is the step that we look for."""
+    """This contract is false for every witness. Its counterexample is the step that we want."""
     return given.step(on_model)

@@ -36,14 +36,20 @@ def _seconds(
 
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.argument("command", nargs=-1, type=click.UNPROCESSED)
-@click.option("--scenario", "texts", multiple=True, help="Play only this. May be repeated.")
+@click.option(
+    "--scenario", "texts", multiple=True, help="Play only this scenario. May be repeated."
+)
 @seed_option
-@_seconds("--search", 30, "Time for generated scenarios.")
+@_seconds("--search", 30, "How long to play generated scenarios.")
 @_seconds("--shrink", None, f"Time to shorten findings.  [default: {SHRINK}; 0 with --scenario]")
 @_seconds("--patience", PATIENCE, "How long a property may take to come true.", least=1)
 @_seconds("--drain-delay", DRAIN_DELAY, "How long the daemon may keep an unused server.")
 @click.option(
-    "--jobs", type=click.IntRange(1, 64), default=4, show_default=True, help="Daemons at once."
+    "--jobs",
+    type=click.IntRange(1, 64),
+    default=4,
+    show_default=True,
+    help="How many daemons to run at once.",
 )
 @report_options
 def audit(

@@ -20,7 +20,7 @@ from mcpslots_check.reporting.options import Reporter, report_options
 from mcpslots_check.reporting.text import CouldNotRun, shell_command
 
 TIMEOUT = 10.0
-LONGEST_INLINE_CASE = 2000  # characters; a longer one is replayed by name
+LONGEST_INLINE_CASE = 2000  # A case with more characters than this is replayed by its name.
 
 
 @click.command(context_settings={"allow_interspersed_args": False})
@@ -67,7 +67,7 @@ def conform(
         raise click.BadParameter("nan is not a time.", param_hint="--timeout")
     if fail_fast and reporter.write_baseline:
         raise click.UsageError("--write-baseline needs every failure, so it cannot go with -x.")
-    gc.set_threshold(200_000)  # parsing answers makes millions of lists, and no cycles
+    gc.set_threshold(200_000)  # Parsing the answers makes millions of lists, and no cycles.
     cases = _parse_cases(given) if given else all_cases(seed, random_cases)
     by_name = {case.name: case for case in cases}
     # A baseline may list cases that only another seed, or the whole suite, has.
@@ -95,7 +95,8 @@ def conform(
     def stops_the_run(failed: Case) -> bool:
         return fail_fast and failed.name not in reporter.listed
 
-    # The adapter has a session of its own, so only unwinding ends it.
+    # The adapter runs in a session of its own and gets no signal, so we must exit in a way that
+    # ends it.
     for name in ("SIGINT", "SIGTERM", "SIGHUP"):
         if hasattr(signal, name) and signal.getsignal(getattr(signal, name)) != signal.SIG_IGN:
             signal.signal(getattr(signal, name), lambda number, _: sys.exit(128 + number))

@@ -18,11 +18,13 @@ SCHEMAS = ("case", "answer", "vector", "trace", "baseline")
 
 
 @click.command()
-@click.option("--compact", is_flag=True, help="Only a fixed set of under 5 MB, to commit.")
+@click.option("--compact", is_flag=True, help="Export only a fixed set of under 5 MB.")
 @filter_option
 @seed_option
 @random_option
-@click.option("-o", "--output", default="-", metavar="FILE", help="Instead of standard output.")
+@click.option(
+    "-o", "--output", default="-", metavar="FILE", help="Write to FILE instead of standard output."
+)
 @click.option("--schema", type=click.Choice(SCHEMAS), help="Write this JSON Schema instead.")
 def vectors(
     compact: bool,

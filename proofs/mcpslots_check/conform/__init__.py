@@ -1,1 +1,1 @@
-"""Judges any implementation of the budget by the model."""
+"""Compares any implementation of the budget with the model."""

@@ -1,7 +1,8 @@
-"""Talks to an adapter process, and trusts it with nothing.
+"""Talks to an adapter, which is the process that runs the budget under test.
 
-Cases are written without waiting for answers, and the input is then closed. So an adapter may
-buffer as it likes. Each pipe has a thread, which works on Windows too.
+Nothing that the adapter does is trusted. We write the cases without waiting for answers and then
+close its input, so it may buffer as it likes. Each pipe has a thread, because that works on Windows
+too.
 """
 
 import json
@@ -30,11 +31,11 @@ POLL_SECONDS = 0.05
 
 @dataclass
 class Adapter:
-    """An `Implementation`: each call runs the command once."""
+    """This `Implementation` runs the adapter's command once each time that it is called."""
 
     command: Sequence[str]
     timeout: float
-    stderr_tail: str = ""  # of the latest run
+    stderr_tail: str = ""  # This is the end of the latest run's standard error.
 
     def __call__(self, cases: Sequence[Case]) -> Generator[object, None, None]:
         try:
@@ -106,7 +107,7 @@ class _Run:
             with suppress(Empty):
                 return self._lines.get(timeout=POLL_SECONDS)
             if self._process.poll() is not None:
-                self._tree.kill()  # a child of it may be holding the pipe open
+                self._tree.kill()  # A child of the adapter may be holding the pipe open.
             # An adapter that still takes cases is not hanging.
             if time.monotonic() > max(asked_at, self._last_input_at) + self._timeout:
                 raise ProtocolError(late)
@@ -123,7 +124,7 @@ class _Run:
         return f"was killed by signal {-status}" if status < 0 else f"exited with status {status}"
 
     def _write(self, stdin: IO[bytes], cases: Sequence[Case]) -> None:
-        with suppress(OSError), stdin:  # the reader finds out why the pipe broke
+        with suppress(OSError), stdin:  # The reader of the answers reports why the pipe broke.
             for case in cases:
                 stdin.write(to_line(case_to_wire(case)))
                 self._last_input_at = time.monotonic()
@@ -144,7 +145,7 @@ class _Run:
 
 
 def _spawn(command: Sequence[str], environment: Mapping[str, str]) -> subprocess.Popen[bytes]:
-    # On Windows only a search finds `npx` as npx.cmd.
+    # On Windows, `npx` is really npx.cmd, and only a search of PATH finds that.
     program = shutil.which(command[0]) if sys.platform == "win32" else None
     return subprocess.Popen(
         [program or command[0], *command[1:]],

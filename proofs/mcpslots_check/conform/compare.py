@@ -16,16 +16,19 @@ _REQUIRED = frozenset(FIELDS)
 
 @dataclass(frozen=True)
 class Mismatch:
-    """The first call of a case that went wrong."""
+    """A mismatch describes the first call of a case that went wrong."""
 
     index: int
     rule: str
-    field: str  # of the observation, or "error" for an answer that is an error
+    field: str  # This is the observation's first wrong field, or "error" if the case raised one.
     actual: Mapping[str, Any]
 
 
 def judge(case: Case, answer: object) -> Mismatch | None:
-    """Raises ProtocolError if the answer is not in the protocol's shape."""
+    """Return the first mismatch between an answer and the model, if there is one.
+
+    This raises ProtocolError if the answer does not have the protocol's shape.
+    """
     if isinstance(answer, dict) and answer.get("error") is not None:
         return Mismatch(len(case.calls) - 1, "no-error", "error", answer)
     observations = answer.get("observations") if isinstance(answer, dict) else None
@@ -51,7 +54,7 @@ def judge(case: Case, answer: object) -> Mismatch | None:
 
 
 def first_difference(taken: Step, actual: Mapping[str, Any]) -> str | None:
-    """The first field that differs. The lists, and the counts that traces have, may be absent."""
+    """Return the first field that differs from the model. A trace may leave out the two lists."""
     state, result, events = taken.state, actual["result"], actual["events"]
     if result != taken.result or type(result) is not type(taken.result):
         if not isinstance(result, str | bool | None):
@@ -71,7 +74,7 @@ def first_difference(taken: Step, actual: Mapping[str, Any]) -> str | None:
 
 
 def matches(expected: object, actual: object) -> bool:
-    """Equal as JSON, but for keys that only `actual` has."""
+    """Tell whether two JSON values are equal, ignoring keys that only `actual` has."""
     if isinstance(expected, dict):
         return isinstance(actual, dict) and all(
             key in actual and matches(value, actual[key]) for key, value in expected.items()
@@ -117,7 +120,7 @@ def broken_rule(
 
 
 def _same_in_any_order(held: frozenset[str], listed: object) -> bool:
-    if listed == list(held):  # several times as fast as hashing each name
+    if listed == list(held):  # This is several times as fast as hashing each name.
         return True
     try:
         return type(listed) is list and len(listed) == len(held) and set(listed).issuperset(held)

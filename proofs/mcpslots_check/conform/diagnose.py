@@ -1,4 +1,4 @@
-"""Turns many failing cases into one small piece of evidence for each cause."""
+"""Groups the failing cases by their cause, and finds one small case that shows each cause."""
 
 from bisect import bisect_left
 from collections import deque
@@ -11,9 +11,10 @@ from mcpslots_check.conform.protocol import Case, EndedEarly, Implementation, Pr
 from mcpslots_check.conform.shrink import Failure, last_failure, shrink, simpler_cases, size
 from mcpslots_check.conform.suite.script import is_plain, names_in
 
-# Each try at shrinking a leak needs a process of its own.
+# A leak is state that one case leaves for the next. Each try at shrinking one needs a process of
+# its own, so the tries are few.
 LEAK_TRIES = 40
-# A fault may show only now and then, as the order of a hash map does.
+# A case gets this many runs, because a fault such as a hash map's order shows only now and then.
 CHANCES = 12
 
 
@@ -22,9 +23,9 @@ class Cause:
     rule: str
     cases: tuple[str, ...]
     failure: Failure
-    shrunk: bool = True  # False if a limit stopped the shrinking
-    earlier: tuple[Case, ...] = ()  # what must run first, if state leaks between cases
-    steady: bool = True  # False if it was seen to pass as well
+    shrunk: bool = True  # This is False if a limit stopped the shrinking.
+    earlier: tuple[Case, ...] = ()  # If state leaks between cases, these must run first.
+    steady: bool = True  # This is False if the case was also seen to pass.
 
 
 def find_causes(
@@ -58,7 +59,10 @@ def find_causes(
 
 
 def find_crash(implementation: Implementation, unanswered: Sequence[Case]) -> Case | None:
-    """The first case that ends the adapter by itself. A crash may have lost earlier answers."""
+    """Find the first case that ends the adapter when it runs alone.
+
+    That need not be the first unanswered case, because a crash can lose buffered answers.
+    """
 
     def crashes(cases: Sequence[Case]) -> bool:
         try:
@@ -79,7 +83,7 @@ def _is_plain(case: Case) -> bool:
 
 
 def _explain(implementation: Implementation, group: Sequence[Failure]) -> Cause | None:
-    """None if these cases pass when they run alone."""
+    """Shrink a group of failures to one cause. Return None if the cases pass when run alone."""
     by_size = sorted((failure.case for failure in group), key=size)
     samples = [by_size[0], *by_size[:: len(by_size) // 4 + 1][1:], by_size[-1]]
     found = _first_to_fail(implementation, samples)
@@ -99,7 +103,7 @@ def _explain(implementation: Implementation, group: Sequence[Failure]) -> Cause 
 def _first_to_fail(
     implementation: Implementation, cases: Sequence[Case]
 ) -> tuple[Failure, bool] | None:
-    """Each runs alone. Also tells whether one passed before it."""
+    """Run each case alone. Return the first failure, and whether a case passed before it."""
     for passed, case in enumerate(cases):
         if failure := last_failure(implementation, [case]):
             return failure, passed > 0

@@ -1,4 +1,4 @@
-"""Calls and observations as people read them."""
+"""Writes calls and observations in a form that people can read."""
 
 from collections.abc import Mapping, Sequence
 from itertools import groupby
@@ -32,7 +32,7 @@ def outcome(result: object, kinds: Sequence[object]) -> str:
 
 
 def failure_table(failure: Failure) -> Table:
-    """Every call up to the last went as expected. A long case is abridged."""
+    """List a failing case's calls, of which only the last is wrong. Abridge a long case."""
     case, mismatch = failure.case, failure.mismatch
     oracle = Oracle(case.mode, case.cap)
     rows: list[tuple[str, ...]] = []
@@ -53,7 +53,7 @@ def failure_table(failure: Failure) -> Table:
 
 
 def _fold(rows: Sequence[tuple[str, ...]]) -> list[tuple[str, ...]]:
-    """The two ends of each run of one operation with one outcome, so that every turn shows."""
+    """Keep only the two ends of each run of rows that have the same operation and outcome."""
     folded: list[tuple[str, ...]] = []
     for (op, *outcomes), group in groupby(rows, lambda row: (row[1].partition("(")[0], *row[2:])):
         run = list(group)
@@ -69,7 +69,7 @@ def spell_case(case: Case) -> str:
 
 
 def contrast(expected: Mapping[str, Any], actual: Mapping[str, Any], field: str) -> tuple[str, str]:
-    """Two cells that show how the observations differ in `field`."""
+    """Return the expected and the actual cell of a table, which show how `field` differs."""
     left, right = (
         outcome(each["result"], [event.get("kind") for event in _events(each)])
         for each in (expected, actual)
@@ -90,7 +90,7 @@ def _events(observation: Mapping[str, Any]) -> list[dict[str, Any]]:
 
 
 def _locate(label: str, expected: object, actual: object) -> tuple[str, str, str]:
-    """The innermost part that differs."""
+    """Return the label and both values of the innermost part that differs."""
     if isinstance(expected, dict) and isinstance(actual, dict):
         key = next(k for k in expected if k not in actual or not matches(expected[k], actual[k]))
         if key not in actual:
@@ -125,7 +125,7 @@ def _around(items: Sequence[object], at: int) -> str:
 
 
 def _spell_name(name: object) -> str:
-    """Long names tend to differ at an end."""
+    """Show both ends of a long name, because that is where such names tend to differ."""
     if isinstance(name, str) and len(name) > 40:
         return f"{show(name[:12])}...{show(name[-12:])} ({len(name):,} characters)"
     return show(name)

@@ -43,7 +43,11 @@ def assert_conforms(
 
 
 def _shared_state(implementation: Implementation) -> Cause | None:
-    """A class cannot be started afresh, so state that its objects share spoils all evidence."""
+    """Look for state that the class's objects share.
+
+    This comes before the suite. A class cannot be started afresh as a process can, so shared state
+    would spoil the evidence of every other case.
+    """
     for case in (AFTER_A_BATCH, MID_PASS):
         try:
             (_, first), (_, again) = verdicts(implementation, [case, case])
@@ -56,7 +60,7 @@ def _shared_state(implementation: Implementation) -> Cause | None:
 
 @dataclass(frozen=True)
 class InProcess:
-    """An `Implementation`."""
+    """This `Implementation` makes the calls on Python objects in the same process."""
 
     make_budget: Callable[..., Any]
 

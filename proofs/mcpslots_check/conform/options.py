@@ -1,4 +1,4 @@
-"""The options that choose the random cases, for `conform` and `vectors`."""
+"""Defines the options with which `conform` and `vectors` choose their random cases."""
 
 import secrets
 

@@ -11,7 +11,7 @@ from mcpslots_spec.vocabulary import Mode, Refusals, Transport
 
 
 class _HeldInPlace(dict[str, None]):
-    """A set in the order of insertion, which is how most adapters list their slots."""
+    """This set changes in place. It keeps the order of insertion, as most adapters' lists do."""
 
     def union(self, names: Iterable[str]) -> Self:
         for name in names:
@@ -30,7 +30,7 @@ class _QueuedInPlace(dict[str, Transport]):
 
 
 class Oracle:
-    """One budget of the model. A step is valid only until the next call.
+    """An oracle is one budget of the model. A step that it returns is valid until its next call.
 
     The model copies its containers at each call. No earlier state is needed here, so it gets
     containers that change in place, and a call costs the same however much is held.

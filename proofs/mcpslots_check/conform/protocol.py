@@ -1,4 +1,4 @@
-"""Cases, and how they are written in JSON. Adapters, vectors and traces share these forms."""
+"""Defines a case and its JSON form, which adapters, vectors and traces share."""
 
 import json
 from collections.abc import Callable, Generator, Mapping, Sequence
@@ -14,7 +14,7 @@ OPS = "tryReserve, release, recordRefusal, beginBulkPass, endBulkPass"
 
 @dataclass(frozen=True)
 class Case:
-    """Calls to make on a fresh budget."""
+    """A case is a series of calls to make on a fresh budget."""
 
     name: str
     mode: Mode
@@ -23,27 +23,27 @@ class Case:
 
     @property
     def cost(self) -> int:
-        """Roughly in calls: each observation also lists the slots held."""
+        """Estimate the work in calls. A call costs more when its observation lists many slots."""
         if self.mode == "off" or self.cap is None:
             return len(self.calls)
         names = len({call.name for call in self.calls if isinstance(call, TryReserve)})
         return len(self.calls) * (200 + names) // 200
 
 
-# Starts an implementation afresh, and gives its parsed answer to each case in turn.
+# Calling an implementation starts it afresh. It then yields its parsed answer to each case in turn.
 Implementation: TypeAlias = Callable[[Sequence[Case]], Generator[object, None, None]]
 
 
 class ProtocolError(Exception):
-    """What was sent does not follow the protocol, so there is nothing to judge."""
+    """This error means that the input breaks the protocol, so there is nothing to judge."""
 
 
 class EndedEarly(ProtocolError):
-    """The adapter ended with answers missing."""
+    """This error means that the adapter ended before it had answered every case."""
 
 
 def show(value: object, limit: int = 120) -> str:
-    """Short JSON in ASCII, in which names that only look alike differ."""
+    """Write a value as short JSON in ASCII, so that names which only look alike are told apart."""
     try:
         return shorten(json.dumps(value, default=repr), limit)
     except RecursionError:  # Python parses deeper values than it can write.
@@ -71,7 +71,7 @@ def case_to_wire(case: Case) -> dict[str, object]:
 
 def to_line(value: object) -> bytes:
     text = json.dumps(value, ensure_ascii=False, separators=(",", ":"))
-    for separator in "\x85\u2028\u2029":  # some line readers end a line at these
+    for separator in "\x85\u2028\u2029":  # Some readers of lines end a line at these.
         text = text.replace(separator, f"\\u{ord(separator):04x}")
     return text.encode(errors="backslashreplace") + b"\n"
 
@@ -114,5 +114,5 @@ def case_from_wire(name: str, wire: object) -> Case:
 
 
 def is_whole(value: object) -> bool:
-    """JSON has one type of number, so 4.0 is 4. But true is not 1."""
+    """Tell whether a JSON value is a whole number. 4.0 is one, but true is not."""
     return type(value) is int or (type(value) is float and value.is_integer())

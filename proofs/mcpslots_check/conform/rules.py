@@ -1,4 +1,4 @@
-"""The rules that a failure is reported under. docs/conformance.md has the same words."""
+"""Each failure is reported under one of these rules. docs/conformance.md has the same words."""
 
 RULES = {
     "untracked": "In mode off, or with no cap, tryReserve always answers reserved, release answers "

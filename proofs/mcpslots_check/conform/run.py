@@ -1,4 +1,4 @@
-"""Runs cases on an implementation, and reports."""
+"""Runs cases on an implementation, and builds the report."""
 
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing
@@ -14,8 +14,8 @@ from mcpslots_check.conform.rules import RULES
 from mcpslots_check.reporting.report import CaseResult, Finding, Report
 from mcpslots_check.reporting.text import counted, shorten
 
-# How to run these cases again. The name is that of the case that they were shrunk from, or None
-# if nothing less than the whole run is known to show the failure.
+# A `Replay` returns the command that runs some cases again. Its second argument names the case that
+# they were shrunk from. That is None if only the whole run is known to show the failure.
 Replay: TypeAlias = Callable[[Sequence[Case], str | None], str]
 
 
@@ -87,7 +87,7 @@ def finding_of(cause: Cause, replay: Replay) -> Finding:
     if cause.rule == "fresh":
         detail.insert(0, "This case passes when it runs alone.")
     if not cause.steady:
-        detail.insert(0, "It fails only now and then. Does it depend on a hash map's order?")
+        detail.insert(0, "This case fails only now and then. It may depend on a hash map's order.")
     if not cause.shrunk:
         detail.insert(0, "Shrinking stopped early, so a smaller case may exist.")
     origin = None if cause.rule == "fresh" else case.name

@@ -1,4 +1,4 @@
-"""Makes a failing case as small as it can be, without slipping to another fault."""
+"""Makes a failing case as small as it can be, while it still shows the same fault."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing
@@ -10,17 +10,18 @@ from mcpslots_check.conform.protocol import Case, Implementation, ProtocolError
 from mcpslots_check.conform.suite.script import is_plain, names_in, plain_names, release, reserve
 from mcpslots_spec.calls import BeginBulkPass, Call, EndBulkPass, RecordRefusal, Release, TryReserve
 
-# Limits are on work, in units of `Case.cost`, not on time: every machine gets the same result.
+# The limits count work, in units of `Case.cost`, and not time. So every machine gets the same
+# result.
 WORK_LIMIT = 600_000
 WORK_PER_START = 50_000
 COST_OF_A_START = 5_000
-SHORT = 24  # calls; up to here, every pair of deletions is tried
-MEDIUM = 200  # calls; up to here, every run of calls is deleted in turn, and every small cap tried
+SHORT = 24  # In a case of up to this many calls, we try deleting every pair of calls.
+MEDIUM = 200  # Up to this many calls, we try deleting every run of calls, and every small cap.
 
 
 @dataclass(frozen=True)
 class Failure:
-    """A case that ends at the call that went wrong."""
+    """A failure is a case that is cut off after the call that went wrong."""
 
     case: Case
     mismatch: Mismatch
@@ -31,7 +32,7 @@ class Failure:
 
 
 def size(case: Case) -> tuple[int, ...]:
-    """Fewest calls first, then the smallest cap, then the plainest spelling."""
+    """Rank a case by its number of calls, then by its cap, then by how plain its names are."""
     names = names_in(case.calls)
     return (
         len(case.calls),
@@ -43,7 +44,7 @@ def size(case: Case) -> tuple[int, ...]:
 
 
 def last_failure(implementation: Implementation, cases: Sequence[Case]) -> Failure | None:
-    """How the last of `cases` fails, on an implementation that has just started."""
+    """Start the implementation afresh, run `cases`, and return the failure of the last one."""
     try:
         *_, answer = implementation(cases)
         mismatch = judge(cases[-1], answer)
@@ -53,7 +54,7 @@ def last_failure(implementation: Implementation, cases: Sequence[Case]) -> Failu
 
 
 def shrink(implementation: Implementation, failure: Failure) -> tuple[list[Failure], bool]:
-    """Ever smaller failures, from the given one on, and whether the search came to its end."""
+    """Return ever smaller failures, and whether the search ended before it reached a limit."""
     shrinker, trail = _Shrinker(implementation), [failure]
     try:
         while smaller := shrinker.improve(trail[-1]):
@@ -81,7 +82,7 @@ class _Shrinker:
         return self._part_that_fails(failure.case)
 
     def _part_that_fails(self, least: Case) -> Failure | None:
-        """If the least case for one rule contains a case for another, the two have one cause."""
+        """Look for a part of the smallest case that breaks another rule. The two share a cause."""
         if len(least.calls) > MEDIUM:
             return None
         for case in simpler_cases(least):
@@ -91,7 +92,7 @@ class _Shrinker:
         return None
 
     def _batches(self, case: Case) -> Iterator[list[Case]]:
-        """Starting an adapter is slow, so each start gets many candidates."""
+        """Group the smaller candidates into batches, because starting an adapter is slow."""
         batch: dict[Case, None] = {}
         cost, current = 0, size(case)
         for candidate in simpler_cases(case):
@@ -109,7 +110,7 @@ class _Shrinker:
 
 
 def simpler_cases(case: Case) -> Iterator[Case]:
-    """Boldest first."""
+    """Yield simpler forms of a case. Those that remove the most come first."""
     calls, cap = case.calls, case.cap
     caps = [] if cap is None else _smaller_caps(cap)
     for fewer in _without_a_run(calls):
@@ -117,7 +118,7 @@ def simpler_cases(case: Case) -> Iterator[Case]:
     for smaller in caps:
         yield replace(case, cap=smaller)
     if cap is not None:
-        # Rounding repeats every eight caps.
+        # The thresholds round in the same way at every eighth cap.
         nearby = sorted({*range(1, min(cap, 33)), *caps, *range(max(cap - 8, 1), cap)})
         for smaller, most in (*product(nearby, [len(calls)]), (cap, _eighths(6, cap))):
             if rescaled := tuple(_rescaled(calls, cap, smaller, most)):
@@ -131,7 +132,8 @@ def simpler_cases(case: Case) -> Iterator[Case]:
                 fewer = tuple(call for at, call in enumerate(calls) if at not in gone)
                 for other in (*caps[-2:], cap) if fewer else ():
                     yield replace(case, cap=other, calls=fewer)
-        # Perhaps the count only has to change there, and it may as well go up.
+        # The fault may need any change of the count there, so try a reservation in place of the
+        # release.
         for (early, taken), (late, freed) in combinations(enumerate(calls), 2):
             if isinstance(taken, TryReserve) and freed == Release(taken.name):
                 moved = (*calls[:early], *calls[early + 1 : late], taken, *calls[late + 1 :])
@@ -149,12 +151,12 @@ def _smaller_caps(cap: int) -> list[int]:
 
 
 def _eighths(count: int, cap: int) -> int:
-    """Rounded up, as both thresholds are."""
+    """Return `count` eighths of the cap, rounded up as both thresholds are."""
     return (count * cap + 7) // 8
 
 
 def _rescaled(calls: tuple[Call, ...], cap: int, smaller: int, most: int) -> Iterator[Call]:
-    """The same story at a smaller cap, with at most `most` names reserved at a time.
+    """Rewrite the calls for a smaller cap, with at most `most` names reserved at a time.
 
     Each rise or fall of the count ends as near to the same threshold as it did.
     """

@@ -1,1 +1,1 @@
-"""Reports on named cases: for the console, as JSON and JUnit, and against a baseline."""
+"""Presents what a check found: on the console, as JSON, JUnit or HTML, and against a baseline."""

@@ -1,4 +1,4 @@
-"""A baseline: the cases that are known to fail."""
+"""Reads, writes and applies a baseline, which is a list of the cases that are known to fail."""
 
 import json
 import re
@@ -15,7 +15,7 @@ VERSION = 1
 
 
 def read_baseline(path: Path) -> frozenset[str]:
-    # Read like a config file, so that an entry can have a comment that says why it is there.
+    # A baseline is read like a config file, so that a comment can say why an entry is there.
     try:
         baseline = read_document(path, toml=False)
     except ConfigError as error:
@@ -37,7 +37,7 @@ def format_baseline(names: Collection[str]) -> str:
 
 
 def apply_baseline(report: Report, listed: Collection[str], missing: Collection[str]) -> Report:
-    """Excuse the listed failures. A listed case that passes, or is `missing`, is stale."""
+    """Mark the listed failures as known. A listed case that passes, or is `missing`, is stale."""
 
     def judge(case: CaseResult) -> CaseResult:
         if case.name in listed and case.status == "failed":

@@ -1,4 +1,4 @@
-"""A budget's count of slots over the lines of a trace, kept in bounded memory."""
+"""Keeps a budget's count of slots over the lines of a trace, in bounded memory."""
 
 from dataclasses import dataclass, field
 
@@ -7,7 +7,7 @@ MOST_SPANS = 512
 
 @dataclass(slots=True)
 class Span:
-    """What the count did during some neighbouring lines."""
+    """A span records what the count did during some neighbouring lines."""
 
     low: int
     high: int
@@ -24,7 +24,10 @@ class Span:
 
 @dataclass
 class Chart:
-    """When the spans become too many, each pair becomes one that keeps the extremes of both."""
+    """A chart is a row of spans.
+
+    When the spans become too many, each pair merges into one that keeps the extremes of both.
+    """
 
     title: str
     cap: int | None  # None means that the budget counts nothing.

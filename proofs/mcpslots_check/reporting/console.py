@@ -1,4 +1,4 @@
-"""A report as plain text, and progress on a terminal."""
+"""Writes a report as plain text, and shows progress on a terminal."""
 
 import textwrap
 from collections.abc import Callable, Iterator, Sequence
@@ -50,7 +50,7 @@ def render_finding(heading: str, finding: Finding) -> str:
 
 
 def render_table(table: Table) -> str:
-    """Aligned columns that are never wrapped or cut. A cell may have several lines."""
+    """Align the columns without wrapping or cutting them. A cell may have several lines."""
     lines = [
         line
         for row in (table.columns, *table.rows)
@@ -63,7 +63,7 @@ def render_table(table: Table) -> str:
 
 @contextmanager
 def progress(label: str, total: int | None) -> Iterator[Callable[[int], None]]:
-    """Gives a function that takes how much is done. Shown only if stderr is a terminal."""
+    """Yield a function that takes how much is done. A bar shows it if stderr is a terminal."""
     console = Console(stderr=True)
     if not console.is_terminal:
         yield lambda done: None

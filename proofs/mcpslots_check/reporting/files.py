@@ -1,4 +1,4 @@
-"""The option `--html`, and how the commands write their reports to files."""
+"""Defines the option `--html`, and writes reports to files."""
 
 import sys
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""A report for programs: JSON and JUnit XML."""
+"""Writes a report for other programs to read, as JSON or as JUnit XML."""
 
 import json
 from xml.etree import ElementTree

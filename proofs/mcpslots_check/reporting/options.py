@@ -1,4 +1,4 @@
-"""The options that every command with named cases has, and what they do."""
+"""Defines and carries out the options that all commands with named cases share."""
 
 import functools
 import sys
@@ -24,12 +24,12 @@ filter_option = click.option(
     "filters",
     multiple=True,
     metavar="PATTERN",
-    help="Only cases with this in their name, as whole parts; * is a wildcard. May be repeated.",
+    help="Run only cases whose name has these whole parts. * is a wildcard. May be repeated.",
 )
 
 
 def select(names: Sequence[str], filters: Sequence[str]) -> list[str]:
-    """The names that a filter matches. A filter that matches none is a mistake."""
+    """Return the names that any filter matches. A filter that matches no name is an error."""
     chosen = set() if filters else set(names)
     for pattern in filters:
         found = [name for name in names if fnmatchcase(f"/{name}/", f"*/{pattern.strip('/')}/*")]
@@ -54,7 +54,7 @@ class Reporter:
     _missing: Collection[str] = field(default=(), init=False)
 
     def choose(self, names: Sequence[str]) -> list[str]:
-        """Given the name of every case there is, those to run. With --list, prints and exits."""
+        """Choose the cases to run from all `names`. With --list, print them and exit instead."""
         self._missing = sorted(self.listed.difference(names))
         chosen = select(names, self.filters)
         if self.list_only:
@@ -80,14 +80,18 @@ class Reporter:
 
 
 def report_options(command: Callable[..., None]) -> Callable[..., None]:
-    """Adds the options to a click command, which gets them as its argument `reporter`."""
+    """Add the shared options to a click command, which gets them as its argument `reporter`."""
 
     @filter_option
     @click.option("--list", "list_only", is_flag=True, help="Print the names of the cases.")
     @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
     @click.option("--junit", type=FILE, help="Also write the report as JUnit XML.")
     @html_option
-    @click.option("--baseline", type=FILE, help="Known failures. One that passes is an error.")
+    @click.option(
+        "--baseline",
+        type=FILE,
+        help="Excuse the failures that this file lists. A listed case that passes is an error.",
+    )
     @click.option("--write-baseline", type=FILE, help="Write this run's failures as a baseline.")
     @functools.wraps(command)
     def with_reporter(

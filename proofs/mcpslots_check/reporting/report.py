@@ -1,4 +1,4 @@
-"""What a run of named cases found."""
+"""These classes hold what a run of named cases found, whatever form it is shown in."""
 
 from collections import Counter
 from dataclasses import asdict, dataclass, replace
@@ -6,15 +6,16 @@ from typing import Literal, TypeAlias
 
 from mcpslots_check.reporting.timeline import Timeline
 
-# "known" and "stale" come from a baseline: a listed case that fails, and one that does not.
+# Two statuses come from a baseline. A listed case is "known" if it fails, and "stale" if it passes
+# or no longer exists.
 Status: TypeAlias = Literal["passed", "failed", "skipped", "error", "known", "stale"]
 
 
 @dataclass(frozen=True)
 class CaseResult:
-    name: str  # path-like, such as "passes/nested/3"
+    name: str  # A name is like a path, such as "passes/nested/3".
     status: Status
-    note: str = ""  # why it was skipped, or could not run
+    note: str = ""  # This says why the case was skipped, or could not run.
 
 
 @dataclass(frozen=True)
@@ -25,14 +26,14 @@ class Table:
 
 @dataclass(frozen=True)
 class Finding:
-    """One cause, however many cases it shows in."""
+    """A finding describes one cause of failure, however many cases show it."""
 
-    rule: str  # the rule's name in the manual
-    statement: str  # the rule, in the manual's words
+    rule: str  # This is the rule's name in the manual.
+    statement: str  # This is the rule in the manual's words.
     cases: tuple[str, ...]
     detail: str = ""
     table: Table | None = None
-    replay: str = ""  # a command that shows it again
+    replay: str = ""  # This command shows the failure again.
     timeline: Timeline | None = None  # The HTML report shows this instead of the table.
 
     def to_wire(self) -> dict[str, object]:
@@ -44,12 +45,12 @@ class Finding:
 
 @dataclass(frozen=True)
 class Report:
-    command: str  # such as "conform"
+    command: str  # This is the name of the subcommand, such as "conform".
     cases: tuple[CaseResult, ...]
     findings: tuple[Finding, ...] = ()
-    advice: tuple[Finding, ...] = ()  # never changes the exit status
-    error: str = ""  # why the run could not start or finish
-    facts: tuple[tuple[str, str | int], ...] = ()  # for the summary, such as ("seed", 7)
+    advice: tuple[Finding, ...] = ()  # Advice never changes the exit status.
+    error: str = ""  # This says why the run could not start or finish.
+    facts: tuple[tuple[str, str | int], ...] = ()  # The summary lists these, such as ("seed", 7).
 
     @property
     def counts(self) -> Counter[Status]:
@@ -57,7 +58,7 @@ class Report:
 
     @property
     def exit_status(self) -> Literal[0, 1, 2]:
-        """0: all holds. 1: something does not. 2: nothing failed, but not everything ran."""
+        """Return 0 if all holds, 1 if something fails, and else 2 if not everything ran."""
         counts = self.counts
         if counts["failed"] or counts["stale"] or self.new_findings:
             return 1
@@ -71,6 +72,6 @@ class Report:
 
     @property
     def new_findings(self) -> tuple[Finding, ...]:
-        """The findings that the baseline does not cover in full."""
+        """Return the findings that have a case which the baseline does not list."""
         known = {case.name for case in self.cases if case.status == "known"}
         return tuple(f for f in self.findings if not (f.cases and known.issuperset(f.cases)))

@@ -18,7 +18,7 @@ class CouldNotRun(click.ClickException):
 
 
 def printable(text: str) -> str:
-    """`text` with every control character but the newline written as an escape."""
+    """Write every control character of `text`, except the newline, as an escape."""
     return "".join(c if c.isprintable() or c == "\n" else ascii(c)[1:-1] for c in text)
 
 

@@ -1,4 +1,4 @@
-"""A failure as a series of steps. A checker fills it in, and the HTML report shows it."""
+"""A timeline tells a failure step by step. A checker fills it in, and the HTML report shows it."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ Verdict: TypeAlias = Literal[
 
 @dataclass(frozen=True)
 class Check:
-    """One thing that the checker compared after a step. The verdict is the checker's own."""
+    """A check is one thing that was compared after a step. The checker gives the verdict."""
 
     subject: str
     expected: str
@@ -34,7 +34,7 @@ class Check:
 
 @dataclass(frozen=True)
 class Moment:
-    """One step of a timeline: what was done, and what came of it."""
+    """A moment is one step of a timeline. It says what was done, and what came of it."""
 
     number: int
     action: str
@@ -50,7 +50,7 @@ class Moment:
 
 @dataclass(frozen=True)
 class Timeline:
-    """The steps that lead to a failure. The last one shows it."""
+    """A timeline has the steps that lead to a failure. The last one shows it."""
 
     moments: tuple[Moment, ...]
     setting: str = ""  # This says what the steps start from, unless the finding says so.

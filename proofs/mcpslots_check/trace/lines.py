@@ -14,7 +14,7 @@ PROGRESS_EVERY = 2000  # lines
 
 
 class TraceError(Exception):
-    """The file is not a trace, so there is nothing to judge."""
+    """This error means that the file is not a trace, so there is nothing to judge."""
 
 
 def is_header(entry: dict[str, Any]) -> bool:
@@ -22,7 +22,7 @@ def is_header(entry: dict[str, Any]) -> bool:
 
 
 class Lines:
-    """Gives the number and the object of each line. The first is a header of a known version."""
+    """Iterating gives each line's number and object. The first line must be a known header."""
 
     def __init__(self, file: BinaryIO, on_progress: Callable[[int], None]) -> None:
         # A line may be cut off in the middle of a character.
@@ -32,7 +32,8 @@ class Lines:
 
     def __iter__(self) -> Iterator[tuple[int, dict[str, Any]]]:
         started = False
-        cut: TraceError | None = None  # raised unless the recording ends with that line
+        # A cut-off line is an error, unless it turns out to be the last of a recording.
+        cut: TraceError | None = None
         for number, line in self._nonblank():
             try:
                 entry = json.loads(line)
@@ -66,11 +67,11 @@ class Lines:
                     yield number, line
         finally:
             if not self._text.closed:
-                self._text.detach()  # the file stays the caller's
+                self._text.detach()  # The caller still owns the file, so it must stay open.
 
 
 def _is_cut_off(line: str, error: Exception) -> bool:
-    """Whether the line is the start of an object, as opposed to a whole one with a mistake."""
+    """Tell whether the line is only the start of an object, and not a whole one with a mistake."""
     return (
         isinstance(error, json.JSONDecodeError)
         and line.startswith("{")

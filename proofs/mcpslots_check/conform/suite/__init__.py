@@ -1,1 +1,1 @@
-"""The cases: generated from the model, the same on every run."""
+"""Generates the cases of the conformance suite. They are the same on every run."""

@@ -1,4 +1,4 @@
-"""All the cases, in the order in which they run."""
+"""Lists all the cases, in the order in which they run."""
 
 from functools import cache
 
@@ -15,7 +15,7 @@ RANDOM_CASES = 200
 
 @cache
 def fixed_cases() -> tuple[Case, ...]:
-    """Cheapest first."""
+    """Return the cases that do not depend on a seed, with the cheapest first."""
     cases = (*fresh_cases(), *transition_cases(), *sequence_cases(), *name_cases(), *scale_cases())
     return tuple(sorted(cases, key=lambda case: case.cost))
 

@@ -1,4 +1,4 @@
-"""The part of the suite whose vectors are small enough to commit: under 5 MB."""
+"""Selects a part of the suite whose vectors take under 5 MB, so that a port can commit them."""
 
 from mcpslots_check.conform.protocol import Case
 from mcpslots_check.conform.suite.catalog import fixed_cases
@@ -6,7 +6,8 @@ from mcpslots_check.conform.suite.names import FAMILIES
 from mcpslots_check.reporting.options import select
 
 SHORT_NAMES = [family for family in FAMILIES if family != "long"]
-# Some of every family. Each observation lists the slots, so large caps cost the most.
+# These take some cases of every family. They avoid large caps, because each observation lists the
+# slots.
 FILTERS = (
     "fresh",
     "transitions/*/no-cap",

@@ -1,4 +1,4 @@
-"""Names that a careless port would merge, split, reorder or choke on."""
+"""These cases use names that a careless port would merge, split, reorder or fail on."""
 
 from collections.abc import Iterator
 from string import punctuation
@@ -58,7 +58,8 @@ FAMILIES: dict[str, tuple[str, ...]] = {
         "reserved", "refused", "already_held", "budget_exhausted", "stdio", "unknown", "off",
         "warn", "enforce", "name", "op", "error", "budget", "workspace", "tryReserve", "probe",
     ),
-    # Pairs with one hash: Java's hashCode, djb2, FNV-1a, CRC-32, and any sum of the characters.
+    # Each pair collides in one hash: Java's hashCode, djb2, FNV-1a, CRC-32, or any sum of the
+    # characters.
     "hashes": (
         "Aa", "BB", "hetairas", "mentioner", "costarring", "liquid", "plumless", "buckeroo", "ab",
         "ba",
@@ -71,7 +72,8 @@ FAMILIES: dict[str, tuple[str, ...]] = {
 }
 # fmt: on
 SPECIAL_NAMES = tuple(dict.fromkeys(n for names in FAMILIES.values() for n in names if len(n) < 99))
-# Any mark may be a port's separator, prefix or suffix. These are too many to try in pairs.
+# A port may use any punctuation mark as a separator, prefix or suffix. These names are too many to
+# try in pairs.
 MARKED = ("a", "b", *(n for m in punctuation for n in (f"{m}a", f"a{m}", f"a{m}b", f"a{m}1")))
 
 
@@ -91,7 +93,8 @@ def name_cases() -> Iterator[Case]:
             yield Case(f"names/{family}/held-and-refused", "enforce", len(names), tuple(calls))
     for family, names in FAMILIES.items():
         yield Case(f"names/{family}/pairs", "enforce", 1, tuple(_pairs(names)))
-    # Past a 16-bit length and a pipe's buffer, so that a character straddles two reads.
+    # These names overflow a 16-bit length and a pipe's buffer, so a character is split between two
+    # reads.
     huge = ["\u6587" * 66_000 + end for end in "ab"]
     calls = [*reserve(huge), *release(huge[::-1]), BEGIN, *refuse(huge), END]
     yield Case("names/huge", "enforce", 1, tuple(calls))

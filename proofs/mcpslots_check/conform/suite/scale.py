@@ -1,4 +1,4 @@
-"""Cases past the small bounds: large caps, deep nesting, long batches and long histories."""
+"""These cases have large caps, deep nesting, long batches and long histories."""
 
 from collections.abc import Iterator
 from itertools import product
@@ -22,13 +22,15 @@ TRACKING: tuple[Mode, ...] = ("enforce", "warn")
 SWEPT_CAPS = (*range(1, 66), 99, 100, 101, 127, 128, 129, 200, 255, 256, 257, 1000)
 # At a cap that is 3 modulo 8, a count comes closest to each threshold without reaching it.
 SWEPT_IN_ENFORCE = (*range(66, 129), 150, 250, 300, 500, 512, 1024, 1027)
-# Multiplying by 1 / cap first goes wrong at these: in a double, a float32, and for the re-arm.
+# A port that multiplies by 1 / cap goes wrong at these caps. The first shows that in a double, the
+# second in a float32, and the third at the re-arm.
 RECIPROCAL_CAPS = (196, 244, 392)
 CYCLED_CAPS = (1, 2, 3, 4, 8, 16)
-# Every observation lists the slots, so the size of an answer is the square of this.
+# Every observation lists the slots, so an answer's size grows with the square of this cap.
 LARGEST_FILLED = 2051
-# Too large to fill. They sit where a narrow integer or a float32 holds the cap, or 3, 4, 8, 75 or
-# 100 times it, wrongly. A double holds each one exactly, as JSON between languages needs.
+# These caps are too large to fill. At each, a narrow integer or a float32 fails to hold the cap, or
+# 3, 4, 8, 75 or 100 times the cap. A double holds each one exactly, so they survive JSON in any
+# language.
 HUGE_CAPS = (
     *(2000, 2048, 4096, 5000, 9999, 10**4, 10**5, 10**6, 10**9, 10**12, 10**15, 10**18),
     *(2**bits + offset for bits in (15, 16, 24, 31, 32) for offset in (-1, 0, 1, 2)),
@@ -78,7 +80,11 @@ def _caps() -> Iterator[Case]:
 
 
 def _sweep(cap: int, past: int = 1) -> list[Call]:
-    """Overfill; drain to one short of re-arming, and refill; drain until it re-arms, and refill."""
+    """Return calls that overfill the budget and then test both sides of the re-arm threshold.
+
+    They drain the budget to one slot short of re-arming, and refill it. Then they drain it until it
+    re-arms, and refill it again.
+    """
     names = plain_names(cap + past)
     state, warn_at = State("enforce", cap), 0
     for name in names:
@@ -99,7 +105,7 @@ def _sweep(cap: int, past: int = 1) -> list[Call]:
 
 
 def _churn(cap: int) -> list[Call]:
-    """Fill and drain in no order, asking for each name again whether or not it is held."""
+    """Fill and drain the budget in a random order, and ask again for names that are held."""
     random, names = Random(cap), plain_names(cap + 2)
     calls: list[Call] = []
     for kept in (cap // 2, 0, cap // 4):
@@ -151,12 +157,13 @@ def _passes() -> Iterator[Case]:
 
 
 def _mixed() -> Iterator[Case]:
-    """Large in several ways at once."""
+    """Yield cases that are large in several ways at once."""
     for mode, cap in product(TRACKING, (5, 16, 40, 104, 264)):
         calls = [BEGIN, *refuse("b"), *[BEGIN] * (cap // 4), *_sweep(cap), *[END] * (cap // 4), END]
         yield _case(f"mixed/sweep-in-a-pass/{mode}/cap-{cap}", mode, cap, calls)
     for cap in (5, 16, 40, 104, 264):
-        # As a discovery does it: three servers for each slot, and a second look at them all.
+        # This imitates a discovery that finds three servers for each slot, and then looks at them
+        # all again.
         names, depth = plain_names(3 * cap), cap // 4
         tried = [call for name in names[cap:] for call in (TryReserve(name), *refuse([name]))]
         calls = [*[BEGIN] * depth, *reserve(names[:cap]), *tried, *[END] * depth]
@@ -172,7 +179,7 @@ def _mixed() -> Iterator[Case]:
 
 
 def _cycles() -> Iterator[Case]:
-    """The thresholds stay where they are, whatever the budget has been through."""
+    """Yield cases which show that a budget's history does not move its thresholds."""
     queued = refuse(plain_names(5))
     surroundings = {
         "after-a-batch": ([BEGIN, *queued, END], []),

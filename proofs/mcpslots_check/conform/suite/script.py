@@ -1,4 +1,4 @@
-"""Short words for writing cases."""
+"""These helpers keep the definitions of cases short."""
 
 import re
 from collections.abc import Iterable
@@ -16,7 +16,7 @@ _PLAIN = re.compile(r"[a-z]|s[0-9]+")
 
 @cache
 def plain_name(index: int) -> str:
-    """a to z, then s27, s28 and so on."""
+    """Return the name at `index` in the series a to z, s27, s28 and so on."""
     return ascii_lowercase[index] if index < len(ascii_lowercase) else f"s{index + 1}"
 
 
@@ -29,7 +29,7 @@ def is_plain(name: str) -> bool:
 
 
 def names_in(calls: Iterable[Call]) -> list[str]:
-    """Each once, in order."""
+    """Return the names that the calls use, each once and in the order of first use."""
     named = (TryReserve, Release, RecordRefusal)
     return list(dict.fromkeys(call.name for call in calls if isinstance(call, named)))
 

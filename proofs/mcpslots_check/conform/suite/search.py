@@ -1,4 +1,4 @@
-"""A seeded random search, for the combinations that nobody thought of."""
+"""Generates random cases from a seed, to reach combinations that the fixed cases miss."""
 
 from collections.abc import Iterator
 from random import Random

@@ -1,4 +1,4 @@
-"""Every short way through a pass.
+"""These cases try every short sequence of calls inside a pass.
 
 The transitions reach each state by one path. A port may keep more of its history than the model
 does, such as a queue for each open pass, so here every path is tried.

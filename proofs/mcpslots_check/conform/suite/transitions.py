@@ -1,7 +1,8 @@
-"""Every transition of the model at small caps, each followed by calls that expose the state.
+"""These cases cover every transition of the model at small caps.
 
-States are the same here if they differ only in which names they hold. A case is the shortest
-way to a state, one move, and calls that turn what the budget hides into events.
+Two states count as one if they differ only in which names they hold. A case takes the shortest way
+to a state and makes one move. It ends with calls that reveal the budget's hidden state through
+events.
 """
 
 from collections import deque
@@ -19,7 +20,7 @@ MAX_CAP = 32
 # At these caps every call is tried in every state of the passes as well.
 CAPS_WITH_PASSES = (1, 2, 3, 4, 8)
 MAX_DEPTH = MAX_QUEUED = PAST_THE_CAP = 2
-PROBE = "s0"  # no move has this name, so refusing it overwrites nothing that a move left
+PROBE = "s0"  # No move uses this name, so refusing it overwrites nothing that a move left.
 
 Moves: TypeAlias = dict[str, Sequence[Call]]
 
@@ -75,7 +76,7 @@ def _unused_names(state: State) -> Iterator[str]:
 
 
 def _every_call(state: State) -> Moves:
-    """Each operation, on each kind of name that the state tells apart."""
+    """Return each operation on each kind of name: a new one, a held one and a refused one."""
     names = {
         "new": next(_unused_names(state)),
         "held": min(state.held, default=None),
@@ -93,7 +94,7 @@ def _every_call(state: State) -> Moves:
 
 
 def _slot_moves(state: State) -> Moves:
-    """The two calls that change the count, and all the others as one move."""
+    """Return the two calls that change the count, and all the other calls as one move."""
     moves = _every_call(state)
     changing = {move: moves.pop(move) for move in ("reserve-new", "release-held") if move in moves}
     del moves["begin"], moves["end"]
@@ -102,7 +103,11 @@ def _slot_moves(state: State) -> Moves:
 
 
 def _expose(state: State) -> list[Call]:
-    """A refusal shows the queue, and how many passes are open. Filling up shows `armed`."""
+    """Return calls that reveal a budget's hidden state.
+
+    A refusal shows what is queued and how many passes are open. Filling the budget shows whether
+    the warning is armed.
+    """
     tracked = state.cap if state.mode != "off" and state.cap is not None else 1
     free = max(tracked - len(state.held), 0)
     fillers = list(islice(_unused_names(state), free + 1))
