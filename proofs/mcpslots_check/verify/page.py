@@ -10,11 +10,15 @@ from mcpslots_check.verify.report import Row, exit_status, tally
 
 
 def page_of(rows: Sequence[Row], seconds: float, deep: bool) -> Page:
-    findings, lists = [], []
+    # One counterexample may refute several properties. Its last step names them all.
+    first_rows: dict[object, Row] = {}
+    for row in rows:
+        if row.verdict == "refuted":
+            first_rows.setdefault(row.timeline or row.id, row)
+    findings = [("refuted", _finding(row, deep)) for row in first_rows.values()]
+    lists = []
     for verdict in WORST_FIRST:
         alike = [row for row in rows if row.verdict == verdict]
-        if verdict == "refuted":
-            findings = [("refuted", _finding(row, deep)) for row in alike]
         columns = 4 if verdict in ("refuted", "holds") else 5
         cells = tuple((r.id, r.claim, r.method, r.reach, r.detail)[:columns] for r in alike)
         lists.append(

@@ -182,6 +182,12 @@ def verified(*outcomes):
     return parse(to_html(page_of(rows, 0, deep=False)))
 
 
+def test_a_counterexample_to_two_properties_is_shown_once():
+    both, other = (Outcome("refuted", "", timeline=Timeline((Moment(1, it),))) for it in "ab")
+    page = verified(both, other, both)
+    assert (actions(page), texts(page, ".//summary")) == (["a", "b"], ["Refuted (3)"])
+
+
 @pytest.mark.parametrize(
     ("check", "steps"),
     [
