@@ -244,6 +244,10 @@ class RemoteLink:
         sent = exchange.message
         assert sent is not None
         if sent.method == INITIALIZED:
+            if exchange.status in (0, 429) or exchange.status >= 500:
+                # A server that has missed the end of the handshake turns down all that follows.
+                self._lose(error.cause if error else exchange.refusal)
+                return
             if not self._is_sse:
                 self._listen(_Exchange(None, self._take_event, self._end_stream))
             self._is_blocked = self._loss is not None
