@@ -206,6 +206,8 @@ def _measured(state: State, event: events.Measured) -> None:
             process.is_measured = True
             state.known(instance.definition).size = size
             state.effects.append(Store(instance.definition))
+            waiting = (it.key for it in state.instances.values() if it.process is None)
+            state.unsettled_instances.update({it: None for it in waiting if it.name == key.name})
 
 
 def _loaded(state: State, event: events.Loaded) -> None:

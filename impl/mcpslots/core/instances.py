@@ -173,9 +173,11 @@ def settle(state: State, instance: Instance) -> None:
     if wish != instance.wish:
         instance.wish = wish
         if is_held:
-            scheduler.hold(key, size=state.known(instance.definition).size)
+            scheduler.hold(key)
         if not is_held or not is_discovered:
             scheduler.release(key, wish[2], held=is_held, discovered=is_discovered)
+    if process is None:
+        scheduler.expect(key, state.known(instance.definition).size)
     if not (instance.clients or is_discovered or instance.lost or scheduler.table.get(key)):
         _unlist(state, instance)
         del state.instances[key]

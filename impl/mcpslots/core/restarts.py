@@ -25,6 +25,7 @@ def begin(state: State, event: Restart) -> None:
     for key in keys:
         settings, instance = state.settings, state.instances[key]
         state.scheduler.restart(key, settings.idle if instance.clients else settings.drain)
+        state.unsettled_instances[key] = None
     pending = {key: state.scheduler.table[key].index for key in keys}
     state.restarts[event.ticket] = Restarting(state.now, pending)
 

@@ -44,6 +44,13 @@ class Scheduler:
         entry.asking |= asking and not entry.granted
         self.table.update(entry)
 
+    def expect(self, key: Key, size: int) -> None:
+        """Say how much memory a process will take, if it is wanted and has yet to start."""
+        entry = self.table.get(key)
+        if entry and size and size != entry.size and key not in self.table.local:
+            entry.size = size
+            self.table.changed[key.scope] = None
+
     def discover(self, scope: str, keys: Sequence[Key]) -> None:
         """One pass over servers in config order. Those that are refused wait for a free slot."""
         if scope not in self._passes:
@@ -205,8 +212,7 @@ class Scheduler:
         entry = self.table.open(key)
         if not entry.is_urgent:
             self.table.scopes[key.scope].queue.pop(key, None)  # Its urgent wait begins now.
-        if key not in self.table.local:
-            entry.size = size or entry.size
+        self.expect(key, size)
         return entry
 
     def _end_restart(self, entry: Entry, outcome: Literal["restarted", "failed", "ended"]) -> None:
