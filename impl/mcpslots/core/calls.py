@@ -5,6 +5,7 @@ process both are replaced by a *wire id* that the process has never seen, and ar
 way home.
 """
 
+from itertools import chain
 from typing import Final
 
 from mcpslots.core.effects import Refusal, Reply, Tell, Write
@@ -174,7 +175,8 @@ def run_errand(state: State, instance: Instance, errand: Errand) -> None:
 
 def tell(state: State, client: Client, text: str, *, must_arrive: bool = False) -> None:
     """Send a message where the client surely listens: with its latest call, if it has one."""
-    latest = next(reversed((client.sent or client.waiting).values()), None)
+    open_calls = chain(reversed(client.sent.values()), reversed(client.waiting.values()))
+    latest = next((call for call in open_calls if not call.is_unheard), None)
     state.effects.append(Tell(client.id, text, latest.ticket if latest else None, must_arrive))
 
 

@@ -118,7 +118,7 @@ def _advance(state: State, client: Client, call: Call) -> Wait:
         roots.ask_client(state, client)
         return "roots"
     if message.method not in UPKEEP and message.id is not None:
-        cause = state.sessions[client.session].lost.pop(instance.key.name, None) or instance.lost
+        cause = state.sessions[client.session].lost.get(instance.key.name) or instance.lost
         if cause:
             _report_loss(state, client, call, instance, cause)
             return None
@@ -202,7 +202,9 @@ def _report_loss(state: State, client: Client, call: Call, instance: Instance, c
         f"MCP server {instance.key.name!r} has lost what it remembered for this client, because "
         f"{cause}. This call was not run. The next one goes to a fresh process."
     )
-    instance.lost = None
+    if not call.is_unheard:
+        instance.lost = None
+        state.sessions[client.session].lost.pop(instance.key.name, None)
     calls.fail(state, client, call, SERVER_UNAVAILABLE, text)
 
 

@@ -95,6 +95,14 @@ class FromClient:
 
 
 @dataclass(slots=True)
+class HungUp:
+    """A client no longer listens for what has this ticket. Its calls go on."""
+
+    client: str
+    ticket: int
+
+
+@dataclass(slots=True)
 class FromServer:
     key: Key
     message: Message
@@ -196,6 +204,7 @@ Event: TypeAlias = (
     | Acquire
     | Close
     | FromClient
+    | HungUp
     | FromServer
     | Undelivered
     | Failed

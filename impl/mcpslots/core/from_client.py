@@ -4,7 +4,7 @@ from typing import Any, Final
 
 from mcpslots.core import calls, greeting, roots
 from mcpslots.core.effects import Reply, Write
-from mcpslots.core.events import FromClient
+from mcpslots.core.events import FromClient, HungUp
 from mcpslots.core.placement import CALL_TOOL, UPKEEP
 from mcpslots.core.state import Call, Client, State
 from mcpslots.protocol.eras import DISCOVER, INITIALIZE, INITIALIZED, client_name
@@ -43,6 +43,12 @@ def take(state: State, event: FromClient) -> None:
             _drop_probes(state, client)
         client.waiting[message.id] = call
         state.unsettled_clients[client.id] = None
+
+
+def note_hang_up(state: State, event: HungUp) -> None:
+    if client := state.clients.get(event.client):
+        for call in (*client.sent.values(), *client.waiting.values()):
+            call.is_unheard |= call.ticket == event.ticket
 
 
 def _note_activity(state: State, client: Client, message: Message) -> None:

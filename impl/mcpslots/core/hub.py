@@ -263,6 +263,7 @@ _HANDLERS: Final[dict[type, Callable[[State, Any], None]]] = {
     events.Acquire: _acquire,
     events.Close: _close,
     events.FromClient: from_client.take,
+    events.HungUp: from_client.note_hang_up,
     events.FromServer: _from_server,
     events.Undelivered: _undelivered,
     events.Failed: _failed,

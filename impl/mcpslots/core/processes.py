@@ -49,7 +49,8 @@ def end(
             suspects.append(client)
         calls.recall(state, client, again)
         for call in list(client.sent.values()):
-            has_told |= call.message.method not in UPKEEP  # Clients hide those errors.
+            # Clients hide the errors of upkeep.
+            has_told |= call.message.method not in UPKEEP and not call.is_unheard
             calls.fail(state, client, call, SERVER_UNAVAILABLE, text)
     if process.has_state:
         instance.has_changed = True

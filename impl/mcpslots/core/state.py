@@ -45,6 +45,7 @@ class Call:
     runs: int = 0  # how often it has been sent
     heard: float | None = None  # its highest progress, so that a second run does not count back
     has_timer: bool = False
+    is_unheard: bool = False  # its client has hung up, so its end tells the client nothing
 
 
 class Question(NamedTuple):

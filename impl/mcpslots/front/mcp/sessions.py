@@ -113,6 +113,7 @@ class HttpSession:
         """In this era, hanging up does not cancel the request."""
         if self._posts.pop(ticket, None):
             self._idle.end_use()
+            self._runtime.submit(events.HungUp(self._client, ticket))
         if not self.revision:
             self.end("the client went away")
 
