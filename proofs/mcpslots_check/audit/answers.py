@@ -44,28 +44,31 @@ async def restart_is_refused(client: DaemonClient, name: str) -> bool:
 
 async def snapshot(client: DaemonClient) -> Snapshot:
     with _reading("GET /workspace/mcp"):
-        body: Any = await client.snapshot()
-        servers = body["servers"]
-        cell: Any = next((c for c in body["budgets"] if c["scope"] == "workspace"), {})
-        counts = {"clientCount": body["clientCount"]}
-        if cell:
-            counts["liveCount"] = cell["liveCount"]
-        if "subprocessCount" in body:
-            counts["subprocessCount"] = body["subprocessCount"]
-        reserved = {}
-        if "reservedCount" in cell:
-            reserved["reservedCount"] = operator.index(cell["reservedCount"])
-        if "reservedSlots" in cell:
-            reserved["reservedSlots"] = len(cell["reservedSlots"])
-        return Snapshot(
-            mode=body["budgetMode"],
-            cap=body.get("clientBudget"),
-            connected=_names(servers, "mcpStatus", "connected"),
-            refused=_names(servers, "disabledReason", "budget"),
-            counts=counts,
-            reserved=reserved,
-            cell={key: cell.get(key) for key in ("mode", "budget", "refusedCount") if cell},
-        )
+        return read_snapshot(await client.snapshot())
+
+
+def read_snapshot(body: Any) -> Snapshot:
+    servers = body["servers"]
+    cell: Any = next((c for c in body["budgets"] if c["scope"] == "workspace"), {})
+    counts = {"clientCount": body["clientCount"]}
+    if cell:
+        counts["liveCount"] = cell["liveCount"]
+    if "subprocessCount" in body:
+        counts["subprocessCount"] = body["subprocessCount"]
+    reserved = {}
+    if "reservedCount" in cell:
+        reserved["reservedCount"] = operator.index(cell["reservedCount"])
+    if "reservedSlots" in cell:
+        reserved["reservedSlots"] = len(cell["reservedSlots"])
+    return Snapshot(
+        mode=body["budgetMode"],
+        cap=body.get("clientBudget"),
+        connected=_names(servers, "mcpStatus", "connected"),
+        refused=_names(servers, "disabledReason", "budget"),
+        counts=counts,
+        reserved=reserved,
+        cell={key: cell.get(key) for key in ("mode", "budget", "refusedCount") if cell},
+    )
 
 
 def budget_event(frame: wire.Event) -> Event | None:

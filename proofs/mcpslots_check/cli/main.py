@@ -8,7 +8,7 @@ from mcpslots.cli.lazy_group import LazyGroup
 @click.group(
     cls=LazyGroup,
     package="mcpslots_check.cli",
-    names=["verify", "conform", "vectors", "trace", "simulate", "audit"],
+    names=["verify", "conform", "vectors", "trace", "simulate", "audit", "chaos"],
 )
 @click.version_option(package_name="mcpslots")
 def main() -> None:

@@ -4,14 +4,16 @@ import asyncio
 import errno
 import os
 import socket
+from tempfile import TemporaryFile
 
 import pytest
 
+from mcpslots.daemon.scratch import ScratchFile as RealScratchFile
 from mcpslots.host.interface import Fetch
 from mcpslots.host.real.folder import PrivateFolder
 from mcpslots.host.real.machine import Machine
 from mcpslots.host.real.pipes import Pipes
-from mcpslots_check.chaos.host.folder import Folder
+from mcpslots_check.chaos.host.folder import Folder, ScratchFile
 from mcpslots_check.chaos.host.machine import SimulatedMachine
 from mcpslots_check.chaos.host.process import Program
 from tests.support.waiting import eventually
@@ -116,6 +118,10 @@ class Real:
         self.to_close.append(ours)
         return RealClient(ours)
 
+    def scratch_file(self):
+        self.to_close.append(file := TemporaryFile())  # noqa: SIM115
+        return RealScratchFile(file.fileno())
+
     def folder(self, path, is_broken=False):
         if is_broken:
             (path / "state").touch()
@@ -187,6 +193,9 @@ class Simulated:
 
     async def connect(self, receiver, kind):
         return self.host.connect(receiver)
+
+    def scratch_file(self):
+        return ScratchFile()
 
     def folder(self, path, is_broken=False):
         folder = Folder()
@@ -417,6 +426,15 @@ async def test_a_file_is_replaced_whole_and_a_broken_disk_raises(world, tmp_path
         with pytest.raises(OSError) as raised:
             call()
         assert raised.value.strerror
+
+
+async def test_a_file_without_a_name_is_written_in_place(world):
+    file = world.scratch_file()
+    file.write(0, b"first")
+    file.write(4, b"second")
+    assert file.read() == b"firssecond"
+    file.truncate(2)
+    assert file.read() == b"fi"
 
 
 either_kind = pytest.mark.parametrize("kind", ["socket", "pipes"])

@@ -1,4 +1,4 @@
-"""A simulated folder of small files."""
+"""Simulated files: a folder of small ones, and a file without a name."""
 
 import os
 from collections.abc import Callable
@@ -23,3 +23,17 @@ class Folder:
             if self.on_error is not None:
                 self.on_error()
             raise OSError(self.error, os.strerror(self.error), name)
+
+
+class ScratchFile:
+    def __init__(self) -> None:
+        self._data = bytearray()
+
+    def read(self) -> bytes:
+        return bytes(self._data)
+
+    def write(self, offset: int, data: bytes) -> None:
+        self._data[offset : offset + len(data)] = data
+
+    def truncate(self, size: int) -> None:
+        del self._data[size:]

@@ -95,15 +95,11 @@ class Process:
         """Whether any process of its group is left."""
         return self.is_running or self.has_helper
 
-    def print(
-        self, data: bytes, delay: float = 0, before_read: Callable[[], object] | None = None
-    ) -> None:
-        """The daemon gets `data` in one read, after all that was printed earlier."""
+    def print(self, data: bytes, delay: float = 0) -> float:
+        """The daemon gets `data` in one read, after all earlier output. Returns when that is."""
         if self.is_running and self._is_output_open:
-            if before_read is not None:
-                self._output.send(delay, self._read, data, before_read)
-            else:
-                self._output.send(delay, self._report, "message", self._listener.on_output, data)
+            self._output.send(delay, self._report, "message", self._listener.on_output, data)
+        return self._output.last_arrival
 
     def complain(self, data: bytes) -> None:
         if self.is_running:
@@ -146,10 +142,6 @@ class Process:
     def _forget_if_over(self) -> None:
         if self.is_released and self.is_gone():
             self.program.on_forgotten()
-
-    def _read(self, data: bytes, before_read: Callable[[], object]) -> None:
-        before_read()
-        self._report("message", self._listener.on_output, data)
 
     def _report(self, kind: str, callback: Callable[[Any], None], argument: object) -> None:
         if not self.is_released:

@@ -22,6 +22,7 @@ class Wire:
         self._unsent: bytearray | None = None  # None while the client reads
         self._backlog = 0
         self._is_closing = self._is_paused = False
+        self._pause: Callable[[], None] | None = getattr(receiver, "pause_writing", None)
         inputs["connection"] += 1
         receiver.connection_made(self)
 
@@ -34,8 +35,9 @@ class Wire:
             self.received += data
         else:
             self._unsent += data
-            if not self._is_paused and self.get_write_buffer_size() > HIGH_WATER:
-                self._set_paused(True)
+            if self._pause and not self._is_paused and self.get_write_buffer_size() > HIGH_WATER:
+                self._is_paused = True
+                self._pause()
         if self.on_write is not None:
             self.on_write(data)
 
@@ -84,20 +86,15 @@ class Wire:
             self._unsent, self._backlog = self._unsent or bytearray(), backlog
 
     def resume_reading(self) -> None:
-        self.received += self._unsent or b""
-        self._unsent = None
+        unsent, self._unsent = self._unsent or b"", None
+        self.received += unsent
+        # A socket resumes only after a pause. Pipes know no pause, and resume after any wait.
+        if self._is_paused or (unsent and self._pause is None):
+            self._is_paused = False
+            self._inputs["connection"] += 1
+            self._receiver.resume_writing()
         if self._is_closing:
             self.abort()
-        elif self._is_paused:
-            self._inputs["connection"] += 1
-            self._set_paused(False)
-
-    def _set_paused(self, is_paused: bool) -> None:
-        self._is_paused = is_paused
-        if tell := getattr(
-            self._receiver, "pause_writing" if is_paused else "resume_writing", None
-        ):
-            tell()
 
     def _report_loss(self) -> None:
         self._inputs["connection"] += 1

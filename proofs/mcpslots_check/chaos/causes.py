@@ -1,0 +1,42 @@
+"""Whether an error that a client got has a cause in what really happened."""
+
+from typing import Final
+
+from mcpslots.core.scheduler.effects import Limits
+from mcpslots.protocol.messages import SERVER_UNAVAILABLE, TIMED_OUT
+from mcpslots_check.chaos.clients import Client, Error
+from mcpslots_check.chaos.servers import Life
+from mcpslots_check.chaos.stage import Stage
+
+_ROUNDING: Final = 1e-6
+
+
+def has_cause(stage: Stage, client: Client, error: Error, slots: int) -> bool:
+    """`slots` is the most that were taken at any moment of this turn."""
+    plan, server = stage.plan, stage.servers[client.plan.server]
+    waited, limits = stage.clock.time - error.sent + _ROUNDING, plan.limits
+    if stage.scene.is_ending or client.is_gone:
+        return True
+    if error.refusal == "budget_exhausted":
+        is_full = limits.mode == "enforce" and slots == limits.cap
+        return is_full and waited >= plan.settings.patience
+    if error.refusal == "process_limit":
+        return limits.processes < Limits().processes
+    if error.refusal == "memory_limit":
+        return limits.memory is not None
+    is_troubled = any(_explains(life, error) for life in server.history if life.ended >= error.sent)
+    if error.code == TIMED_OUT:
+        work = client.work[error.call.request.mark] if error.call else 0
+        is_late = is_troubled or client.was_impaired or work > plan.settings.call_timeout
+        return is_late and waited >= plan.settings.call_timeout
+    if not is_troubled and error.code == SERVER_UNAVAILABLE and client.model.may_be_warned:
+        client.model.may_be_warned = False  # It is told once of the loss of its state.
+        return True
+    return is_troubled
+
+
+def _explains(life: Life, error: Error) -> bool:
+    """Any caller may have crashed a shared process, so that fails none of the calls on it."""
+    request = error.call.request if error.call else None
+    was_on_it = request and request.verb != "subscribe" and request.mark in life.model.marks
+    return life.is_impaired or (life.is_doomed and not (was_on_it and len(life.owners) > 1))

@@ -1,0 +1,94 @@
+"""Plays one round: one daemon, from its start to its stop."""
+
+import errno
+import logging
+import traceback
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+
+from mcpslots_check.chaos import ending, forecast
+from mcpslots_check.chaos.host.folder import Folder
+from mcpslots_check.chaos.judge import Judge
+from mcpslots_check.chaos.plan import Action, Plan
+from mcpslots_check.chaos.scene import Scene
+from mcpslots_check.chaos.stage import Stage
+from mcpslots_check.explore.world import Violation
+from mcpslots_check.pool.properties import EFFECTS
+
+
+def play(plan: Plan) -> Scene:
+    """The scene holds the record of the round, and the violation that has ended it, if any."""
+    folder = Folder()
+    if plan.catalog != "empty" and (earlier := _play(_earlier(plan), folder)).violation:
+        return earlier
+    has_files = bool(folder.files)
+    if plan.catalog == "damaged":
+        folder.files = {name: data[: len(data) // 2] for name, data in folder.files.items()}
+    folder.error = errno.EIO if plan.catalog == "unreadable" else None
+    scene = _play(plan, folder)
+    if plan.catalog in ("stale", "damaged"):
+        scene.injected[f"{plan.catalog} catalog"] += has_files
+    return scene
+
+
+def _earlier(plan: Plan) -> Plan:
+    """A daemon that has run before, and has left its catalog."""
+    version = 0 if plan.catalog == "stale" else 1
+    servers = tuple(it._replace(traits=it.traits._replace(version=version)) for it in plan.servers)
+    kinds = {(client.server, client.profile): client.name for client in plan.clients}
+    actions = (*(Action(0, "list", name) for name in kinds.values()), Action(3, "sigterm"))
+    return Plan(plan.seed, servers, plan.clients, actions, settings=plan.settings)
+
+
+def _play(plan: Plan, folder: Folder) -> Scene:
+    stage = Stage(plan, folder)
+    scene, judge = stage.scene, Judge(stage)
+    try:
+        with _errors_logged_to(scene):
+            if plan.clients:
+                for action in plan.actions:
+                    stage.clock.call_at(
+                        action.time, scene.do, str(action), partial(stage.act, action)
+                    )
+                stage.clock.run(max((action.time for action in plan.actions), default=0))
+            else:
+                forecast.play(stage, judge)
+            if not scene.is_ending:
+                ending.recover(stage, judge)
+                ending.empty(stage, judge)
+            ending.stop(stage, judge)
+    except Violation as violation:
+        scene.violation = violation
+    except Exception as error:
+        scene.fail([EFFECTS.id], _raised(error))
+    return scene
+
+
+@contextmanager
+def _errors_logged_to(scene: Scene) -> Iterator[None]:
+    """The daemon logs an exception and goes on, where other clients' replies depend on that."""
+
+    class Handler(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            error = record.exc_info[1] if record.exc_info else None
+            scene.fail([EFFECTS.id], _raised(error) if error else record.getMessage())
+
+    logger = logging.getLogger("mcpslots")
+    level, handlers, propagates = logger.level, logger.handlers, logger.propagate
+    logger.setLevel(logging.ERROR)
+    logger.handlers, logger.propagate = [Handler()], False
+    try:
+        yield
+    finally:
+        logger.setLevel(level)
+        logger.handlers, logger.propagate = handlers, propagates
+
+
+def _raised(error: BaseException) -> str:
+    while error.__context__ is not None:  # The HTTP parser wraps what its callbacks raise.
+        error = error.__context__
+    frames = traceback.extract_tb(error.__traceback__)[-4:]
+    places = [f"    {Path(it.filename).name}:{it.lineno} in {it.name}" for it in frames]
+    return "\n".join([f"{error!r} was raised at:", *places])

@@ -1,0 +1,85 @@
+"""A run is all that one seed stands for: rounds, until every kind of fault has been injected."""
+
+import hashlib
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Final
+
+from mcpslots_check.chaos import ending, forecast, judge, story
+from mcpslots_check.chaos.plan import KINDS_OF_FAULT, Plan, plan
+from mcpslots_check.chaos.rounds import play
+from mcpslots_check.chaos.shrink import shrink
+from mcpslots_check.explore.world import claim
+from mcpslots_check.isolation import observer
+from mcpslots_check.pool.properties import BUDGET_CALLS, EFFECTS
+from mcpslots_check.reporting.report import Finding
+from mcpslots_check.reporting.timeline import Check
+from mcpslots_check.verify.job import Property
+from mcpslots_spec import capacity, pool
+
+FEWEST_ROUNDS, MOST_ROUNDS = 6, 500
+
+EVERY_FAULT: Final = Property("chaos/every-fault", "A run injects every kind of fault.")
+PROPERTIES: Final = (
+    BUDGET_CALLS,
+    EFFECTS,
+    *(claim("pool", it) for it in judge.TABLE_PROPERTIES),
+    *(claim("pool", it) for it in (pool.requests_are_answered, pool.nothing_left_behind)),
+    *(claim("capacity", it) for it in (*capacity.STATE_PROPERTIES, *capacity.STEP_PROPERTIES)),
+    *observer.PROPERTIES,
+    *(Property(f"daemon/{it.name}", it.statement) for it in forecast.PROPERTIES),
+    ending.RECOVERS,
+    EVERY_FAULT,
+)
+
+
+@dataclass
+class Run:
+    seed: int
+    rounds: int = 0
+    inputs: Counter[str] = field(default_factory=Counter)  # the events, by kind
+    injected: Counter[str] = field(default_factory=Counter)
+    digest: str = ""  # of every message, and every start and end of a process, with their times
+    broken: str = ""  # the id of a property
+    failing_round: Plan | None = None
+
+    @property
+    def name(self) -> str:
+        return f"seed/{self.seed}"
+
+    @property
+    def missing(self) -> list[str]:
+        return [kind for kind in KINDS_OF_FAULT if not self.injected[kind]]
+
+
+def run(seed: int) -> Run:
+    result, digest = Run(seed), hashlib.sha256()
+    while not result.broken and (result.rounds < FEWEST_ROUNDS or result.missing):
+        scene = play(planned := plan(seed, result.rounds))
+        result.rounds += 1
+        result.inputs += scene.machine.inputs
+        result.injected += scene.injected
+        digest.update(repr((scene.traffic, scene.notes)).encode())
+        if scene.violation is not None:
+            result.broken, result.failing_round = scene.violation.broken[0], planned
+        elif result.rounds == MOST_ROUNDS and result.missing:
+            result.broken = EVERY_FAULT.id
+    result.digest = digest.hexdigest()
+    return result
+
+
+def explain(failed: list[Run]) -> Finding:
+    """One finding for runs that broke the same property. The first is shrunk and told."""
+    first, cases = failed[0], tuple(it.name for it in failed)
+    statement = next(it.claim for it in PROPERTIES if it.id == first.broken)
+    replay = f"mcpslots-check chaos --seed {first.seed} --runs 1"
+    if first.failing_round is None:
+        detail = f"In {first.rounds} rounds, these never came about: {', '.join(first.missing)}."
+        return Finding(first.broken, statement, cases, detail, replay=replay)
+    scene = play(shrink(first.failing_round, first.broken))
+    assert scene.violation is not None
+    detail = f"{scene.violation.detail}\n\n{story.setting(scene.plan)}"
+    timeline = story.timeline(
+        scene, Check(first.broken, statement, scene.violation.detail, "breaks")
+    )
+    return Finding(first.broken, statement, cases, detail, story.table(scene), replay, timeline)

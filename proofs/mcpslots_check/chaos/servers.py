@@ -1,0 +1,215 @@
+"""What is really so about a server, and about each of its processes or remote connections.
+
+A modelled server runs a request at the moment when the daemon writes it, and every delay lies on
+the way back. So the observer sees the requests in the daemon's own order.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection
+from math import inf
+from typing import Final
+
+from mcpslots.protocol.eras import DISCOVER, INITIALIZE, SUBSCRIPTION_KEY
+from mcpslots.protocol.messages import CANCELLED, Message
+from mcpslots_check.chaos.clients import Client
+from mcpslots_check.chaos.plan import CALL_TIMEOUT, ServerPlan
+from mcpslots_check.chaos.scene import Scene
+from mcpslots_check.explore.world import claim
+from mcpslots_check.isolation import observer
+from mcpslots_check.isolation.client import ModelledClient, parse
+from mcpslots_check.isolation.observer import owner_of
+from mcpslots_check.isolation.server import ModelledServer
+from mcpslots_spec import capacity
+from mcpslots_spec.isolation import Request
+
+NEVER_EVICTED: Final = claim("capacity", capacity.state_is_never_evicted).id
+OFF_SHARED: Final = claim("capacity", capacity.writes_stay_off_shared).id
+
+# A client, and the label of a message that must reach it once the daemon has read the message.
+Debt = tuple[Client, str]
+
+
+class Server:
+    def __init__(self, scene: Scene, plan: ServerPlan) -> None:
+        self.scene, self.plan, self.name = scene, plan, plan.name
+        self.chance = scene.chance(plan.name)
+        self.clients: dict[str, Client] = {}
+        self.models: dict[str, ModelledClient] = {}
+        self.history: list[Life] = []
+        self.lives: list[Life] = []  # those that exist, or whose end the daemon has yet to notice
+        self.born: list[Life] = []  # in this turn
+        self.stopped: list[Life] = []  # in this turn
+        self.tasks: frozenset[str] = frozenset()  # on its disk
+        self.faults: dict[str, float] = {}  # until when each lasts
+        self.start_time = 0.0
+        self.restarts = 0  # that have been asked for, and not answered
+        self.active_at = self.restarted_at = -inf  # Activity may lie ahead, while output travels.
+
+    def suffers(self, fault: str) -> bool:
+        """Whether the fault is on. Asking is what counts it as injected."""
+        if fault not in self.faults or self.faults[fault] < self.scene.clock.time:
+            return False
+        self.scene.injected[fault] += 1
+        return True
+
+    @property
+    def serving(self) -> list["Life"]:
+        return [life for life in self.lives if life.stopped is None]
+
+
+class Life(ABC):
+    """One process, or one connection to a remote server."""
+
+    def __init__(self, server: Server) -> None:
+        self.server, self.scene, self.clock = server, server.scene, server.scene.clock
+        self.label = f"{server.name}#{len(server.history) + 1}"
+        self.model = ModelledServer(server.plan.traits)
+        self.beside: tuple[str, ...] = ()  # the servers that had a process at its start
+        self.born = self.used = self.clock.time
+        self.ready = inf  # when the daemon reads its answer to the greeting
+        self.stopped: float | None = None  # when the daemon began to end it
+        self.ended = inf
+        self.is_doomed = False  # The daemon has a cause to end it.
+        self.is_impaired = False  # It has lost or held back messages.
+        self.owners: dict[str, None] = {}  # the clients whose calls it has run
+        self._has_written = False
+        self._greeting: object = "none yet"  # the id of the latest
+        self._working: set[int] = set()
+        self._withdrawn: set[int] = set()
+        self._debts: list[tuple[Debt, float, object]] = []  # each with its arrival and its wire id
+        server.history.append(self)
+        server.lives.append(self)
+        server.born.append(self)
+        server.active_at = max(server.active_at, self.born)
+        self.scene.note(f"{self.label} starts")
+
+    @property
+    @abstractmethod
+    def is_alive(self) -> bool: ...
+
+    @property
+    def is_out_of_order(self) -> bool:
+        """Whether a fault that ends by itself has yet to."""
+        return False
+
+    @abstractmethod
+    def say(self, text: str, about: object = None, debts: Collection[Debt] = ()) -> None:
+        """Send a message. `about` is the id of the request that it belongs to."""
+
+    def take(self, message: Message) -> None:
+        self.scene.traffic.append((self.clock.time, self.label, message.text))
+        self.server.active_at = max(self.server.active_at, self.clock.time)
+        if message.method == CANCELLED:
+            self._withdrawn.add(id := message.params["requestId"])
+            self._waive(id)
+        output, ran = self.model.receive(message, self.server.tasks)
+        if message.method in (INITIALIZE, DISCOVER):
+            self._greeting = message.id
+        if ran is not None:
+            self._note_run(ran)
+        for text in output:
+            self.say(text, message.id if message.is_request else None)
+        for id in self.model.able_jobs if ran or message.method is None else ():
+            if id not in self._working:
+                self._begin(id, is_answered=message.method is None and message.id != "roots")
+
+    def update(self) -> None:
+        for text in self.model.updates():
+            self.say(text, parse(text).meta.get(SUBSCRIPTION_KEY))
+
+    def doom(self) -> None:
+        self.is_doomed = True
+        self._waive(None)
+
+    def impair(self) -> None:
+        self.is_impaired = True
+        self._waive(None)
+
+    def stop(self) -> None:
+        """The daemon begins to end it."""
+        if self.stopped is not None:
+            return
+        server, self.stopped = self.server, self.clock.time
+        server.stopped.append(self)
+        self.scene.note(f"{self.label} is stopped")
+        self._waive(None)
+        if not self.is_doomed and not self.scene.is_ending:
+            for holder in observer.holders_of(server.models, self.model):
+                if not server.clients[holder.name].has_timed_out:
+                    text = f"{self.label} was stopped, and it held the state of {holder.name}."
+                    self.scene.fail([NEVER_EVICTED], text)
+        observer.note_end(server.models, self.model)
+        for client in server.clients.values():
+            # The daemon must take a request for a write unless it knows better.
+            client.model.may_be_warned |= self.is_doomed or self.is_impaired or client.has_timed_out
+            if server.plan.transport != "stdio":
+                client.model.record.is_owed_warning = False  # It gets a warning in its log.
+
+    def end(self) -> None:
+        self.stop()
+        self.ended = self.clock.time
+        self.server.lives.remove(self)
+        self.scene.note(f"{self.label} is gone")
+
+    def _sent(self, text: str, about: object, debts: Collection[Debt], arrival: float) -> None:
+        """A message is on its way, and the daemon reads the end of it at `arrival`."""
+        self.server.active_at = max(self.server.active_at, arrival)
+        if about == self._greeting:
+            self.ready = min(self.ready, arrival)
+        for client, label in debts:
+            if self._is_owed(client, label, about):
+                client.model.record.missed |= {label}
+                self._debts.append(((client, label), arrival, about))
+
+    def _is_owed(self, client: Client, label: str, about: object) -> bool:
+        if self.is_doomed or self.is_impaired or self.stopped is not None or client.is_gone:
+            return False
+        if about is None:
+            return client.is_listening
+        call = client.model.record.calls[label.removeprefix("progress of ")]
+        return call.runs == 1 and not (
+            call.replies or call.is_cancelled or about in self._withdrawn
+        )
+
+    def _waive(self, id: object) -> None:
+        """Messages that are still on their way need not arrive: those about `id`, or else all."""
+        self._debts = [debt for debt in self._debts if debt[1] >= self.clock.time]
+        for (client, label), _, about in self._debts:
+            if id is None or id == about:
+                client.model.record.missed -= {label}
+
+    def _note_run(self, ran: Request) -> None:
+        server, self.used = self.server, self.clock.time
+        owner = server.clients[owner_of(ran.mark)]
+        observer.note_run(server.models, ran)
+        self.scene.note(f"{self.label} runs {ran.mark}")
+        self.owners[owner.name], owner.has_news = None, True
+        self._has_written |= ran.is_write
+        if ran.verb == "start task":
+            server.tasks |= {ran.mark}
+        if self._has_written and len(self.owners) > 1:
+            text = f"{self.label} has run a write, and has served {' and '.join(self.owners)}."
+            self.scene.fail([OFF_SHARED], text)
+
+    def _begin(self, id: int, *, is_answered: bool) -> None:
+        mark = self.model.jobs[id].request.mark
+        seconds = 0 if is_answered else self.server.clients[owner_of(mark)].work[mark]
+        self.scene.injected["hung call"] += seconds > CALL_TIMEOUT
+        self._working.add(id)
+        if seconds and self.server.chance.random() < 0.3:
+            self.clock.call_later(seconds / 2, self._report_progress, id, mark)
+        self.clock.call_later(seconds, self._go_on, id, mark)
+
+    def _report_progress(self, id: int, mark: str) -> None:
+        if self.stopped is None:
+            owner = self.server.clients[owner_of(mark)]
+            self.say(self.model.progress(id), id, [(owner, f"progress of {mark}")])
+
+    def _go_on(self, id: int, mark: str) -> None:
+        self._working.remove(id)
+        if self.stopped is None:
+            self.say(self.model.go_on(id), id)
+            if self.server.chance.random() < 0.15:
+                holders = observer.holders_of(self.server.models, self.model)
+                debts = [(self.server.clients[it.name], f"log of {mark}") for it in holders]
+                self.say(self.model.log(mark), None, debts)

@@ -1,0 +1,202 @@
+"""The real daemon on a simulated machine, among its servers and clients. It carries out actions."""
+
+import errno
+from collections.abc import Callable
+from functools import partial
+from math import inf
+
+from mcpslots.config.server import ServerConfig
+from mcpslots.core.definition import Definition
+from mcpslots.front.guard import Guard
+from mcpslots.front.service import Service
+from mcpslots_check.chaos import remote
+from mcpslots_check.chaos.api import ApiUser
+from mcpslots_check.chaos.clients import Client, StdioClient
+from mcpslots_check.chaos.host.folder import Folder
+from mcpslots_check.chaos.host.process import Process
+from mcpslots_check.chaos.http_clients import HttpClient
+from mcpslots_check.chaos.local import LocalLife
+from mcpslots_check.chaos.plan import CALLS, DEEDS, Action, Plan, ServerPlan
+from mcpslots_check.chaos.remote import RemoteLife
+from mcpslots_check.chaos.scene import Scene
+from mcpslots_check.chaos.servers import Life, Server
+from mcpslots_check.pool.watched import WatchedBudgets
+from mcpslots_spec.vocabulary import BudgetEvent
+
+_FOR_GOOD = ("slow start", "ignored signal", "torn line", "glued lines", "noise")
+
+
+class Stage:
+    def __init__(self, plan: Plan, folder: Folder | None = None) -> None:
+        self.plan, self.scene = plan, Scene(plan)
+        self.machine, self.clock = self.scene.machine, self.scene.clock
+        self.folder = folder or Folder()
+        self.folder.on_error = partial(self.scene.injected.update, ["disk error"])
+        self.budgets = WatchedBudgets()
+        self.budget_events: list[BudgetEvent] = []  # the model's, for the workspace
+        self.servers = {it.name: Server(self.scene, it) for it in plan.servers}
+        self.clients: dict[str, Client] = {}  # those that have connected
+        self.has_stopped = False
+        for server in self.servers.values():
+            self.machine.programs[server.name] = partial(self._run, server)
+            self.machine.sites[server.name] = partial(remote.serve, server)
+        self.service = Service(
+            self.machine,
+            "/",
+            map(_define, plan.servers),
+            plan.limits,
+            plan.settings,
+            Guard(token=None, loopback_only=True),
+            plan.session_timeout,
+            catalog=self.folder,
+            budgets=self.budgets,
+        )
+        self.api = ApiUser(self.scene, self.service)
+
+    @property
+    def lives(self) -> list[Life]:
+        """The process table, with the connections to remote servers."""
+        return [life for server in self.servers.values() for life in server.lives]
+
+    def act(self, action: Action) -> None:
+        subject = DEEDS[action.verb].subject
+        if subject == "machine":
+            self._on_machine(action.verb, action.amount)
+        elif subject in ("client", "http client"):
+            self._on_client(self.client(action.subject), action.verb, action.amount)
+        else:
+            self._on_server(self.servers[action.subject], action.verb, action.amount)
+
+    def client(self, name: str) -> Client:
+        if name not in self.clients:
+            plan = next(it for it in self.plan.clients if it.name == name)
+            server, kind = (
+                self.servers[plan.server],
+                StdioClient if plan.transport == "stdio" else HttpClient,
+            )
+            client = kind(self.scene, self.service, plan, server.plan.traits.asks_roots)
+            self.clients[name] = server.clients[name] = client
+            server.models[name] = client.model
+        return self.clients[name]
+
+    def calm(self) -> None:
+        """No new fault is met from now on. Those that last for a set time run out."""
+        self.folder.error = None
+        for server in self.servers.values():
+            server.faults.clear()
+        for client in self.clients.values():
+            client.resume()
+
+    def _run(self, server: Server, process: Process) -> LocalLife:
+        beside = tuple(life.server.name for life in self.lives if life.is_alive)
+        life = LocalLife(server, process)
+        life.beside = beside
+        return life
+
+    def _on_client(self, client: Client, verb: str, amount: float) -> None:
+        # A client that is slow to name its roots is served without them, unlike by its own server.
+        must_listen = bool(client.plan.profile.roots)
+        match verb:
+            case "get task":
+                if task := self._known_task(client):
+                    client.call(verb, amount, task)
+            case _ if verb in CALLS or verb == "list":
+                client.call(verb, amount)
+            case "level" if client.plan.profile.era == "handshake":
+                client.call(verb)
+            case "burst":
+                client.call("read", 0.002, count=int(amount))
+            case "hung call":
+                client.call("read", amount)
+            case "cancel":
+                client.cancel()
+            case "leave":
+                client.leave()
+            case "torn request":
+                client.tears = True
+            case "stalled client" if not must_listen:
+                client.stall(amount)
+            case "full client pipe" if not must_listen:
+                client.fill_pipe()
+            case "vanished client":
+                client.vanish()
+            case "hang-up" if isinstance(client, HttpClient):
+                client.hang_up(int(amount))
+            case "lost stream" if isinstance(client, HttpClient) and not must_listen:
+                client.lose_stream(amount)
+
+    def _known_task(self, asker: Client) -> str | None:
+        """The latest task whose id a client has been told. Stateless clients count as its owner."""
+        is_stateless = asker.plan.profile.era == "stateless"
+        marks = [
+            mark
+            for client in self.servers[asker.plan.server].clients.values()
+            if client is asker or not (is_stateless and client.plan.profile.era == "stateless")
+            for mark, call in client.model.record.calls.items()
+            if call.request.verb == "start task" and call.replies not in ((), ("error",))
+        ]
+        return marks[-1] if marks else None
+
+    def _on_server(self, server: Server, verb: str, amount: float) -> None:
+        processes = [it for it in server.serving if isinstance(it, LocalLife)]
+        connections = [it for it in server.serving if isinstance(it, RemoteLife)]
+        chosen = [processes[int(amount) % len(processes)]] if processes else []
+        deeds: list[Callable[[], object]] = []
+        match verb:
+            case "update":
+                deeds += [life.update for life in server.serving]
+            case "restart":
+                self.api.restart(server)
+            case "crash" | "orphan":
+                deeds += [partial(life.crash, leaves_helper=verb == "orphan") for life in chosen]
+            case "kill" | "break":
+                server.plan = (
+                    server.plan._replace(kind="crashing") if verb == "break" else server.plan
+                )
+                deeds += [life.crash for life in processes]
+            case "closed output":
+                deeds += [life.close_output for life in chosen]
+            case "freeze":
+                deeds += [partial(life.freeze, amount) for life in processes]
+            case "full server pipe":
+                deeds += [partial(life.fill_pipe, amount) for life in processes]
+            case "lost connection":
+                deeds += [life.cut for life in connections]
+            case "expired session":
+                deeds += [life.expire for life in connections]
+            case _:
+                server.faults[verb] = inf if verb in _FOR_GOOD else self.clock.time + amount
+                server.start_time = amount if verb == "slow start" else server.start_time
+        for deed in deeds:
+            deed()
+
+    def _on_machine(self, verb: str, amount: float) -> None:
+        api = self.api
+        match verb:
+            case "open":
+                api.open_session(len(self.budget_events))
+            case "close" | "close-newest":
+                for session in api.open[:1] if verb == "close" else api.open[-1:]:
+                    api.close_session(session, len(self.budget_events))
+            case "status":
+                api.snapshot()
+                api.read_metrics()
+            case "stalled subscriber":
+                api.stall(amount)
+            case "disk error":
+                self.folder.error = errno.ENOSPC
+                self.clock.call_later(amount, setattr, self.folder, "error", None)
+            case "clock jump":
+                self.scene.injected[verb] += 1
+                self.machine.offset += amount
+            case "sigterm":
+                self.scene.is_ending = self.scene.has_changed = True
+                for session in list(api.open):
+                    api.close_session(session, len(self.budget_events))
+                self.service.shut_down(partial(setattr, self, "has_stopped", True))
+
+
+def _define(server: ServerPlan) -> Definition:
+    if server.transport == "stdio":
+        return Definition(ServerConfig(server.name, command=server.name, shared=server.shared))
+    return Definition(ServerConfig(server.name, server.transport, url=f"http://{server.name}/mcp"))

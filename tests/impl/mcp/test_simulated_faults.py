@@ -1,0 +1,70 @@
+"""Short stories on the simulated host. Each is judged by all of the simulation's properties too."""
+
+from math import inf
+
+import pytest
+
+from mcpslots.core.scheduler.effects import Limits
+from mcpslots_check.chaos.plan import MIB, ClientPlan, ServerPlan
+from mcpslots_check.chaos.stage import Stage
+from tests.support.simulated import planned, story
+
+OVER_HTTP = [ClientPlan("a", "x", "http", listens=False)]
+
+
+def errors(told):
+    return [line.removeprefix("a gets an error for ") for line in told if "an error" in line]
+
+
+def later(time):
+    return time, "status"
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        [(1, "hang-up", "a"), (2, "crash", "x")],
+        [(1, "read", "a", 50), (1, "hang-up", "a"), later(20)],
+    ],
+    ids=["crash", "session timeout"],
+)
+def test_the_failure_of_a_call_that_was_hung_up_on_does_not_count_as_a_warning(loss):
+    actions = [(0, "write", "a"), *loss, (21, "read", "a"), (22, "read", "a"), later(23)]
+    told = story(actions, clients=OVER_HTTP, session_timeout=10 if len(loss) == 3 else 60)
+    (error,) = errors(told)
+    assert error.startswith("a3: MCP server 'x' has lost what it remembered")
+    assert "a gets the answer to a4" in told
+
+
+def test_a_question_goes_with_a_call_that_the_client_still_listens_to():
+    actions = [(0, "write", "a"), (1, "ask", "a", 2), (1, "read", "a", 9), (1, "hang-up", "a", 1)]
+    assert "a gets the answer to a2" in story([*actions, later(4)], clients=OVER_HTTP)
+
+
+@pytest.mark.parametrize("jump", [-86400, 86400])
+def test_a_jump_of_the_clock_neither_hastens_nor_delays_a_session_timeout(jump):
+    actions = [(0, "write", "a"), (30, "clock jump", "", jump), (50, "read", "a")]
+    for time, has_stopped in ((109, False), (112, True)):
+        told = story([*actions, later(time)], clients=OVER_HTTP, session_timeout=60)
+        assert ("x#1 is stopped" in told) == has_stopped
+
+
+@pytest.mark.parametrize("transport", ["http", "sse"])
+def test_a_remote_server_that_missed_the_end_of_the_handshake_is_greeted_again(transport):
+    stage = Stage(planned([], [ServerPlan("x", transport)]))
+    server, client = stage.servers["x"], stage.client("a")
+    client.call("write")
+    stage.clock.run(1, lambda: server.lives[0].ready < inf)
+    server.faults["overload"] = server.lives[0].ready
+    stage.clock.run(5)
+    assert stage.scene.injected["overload"] == 1 and not client.errors
+    assert [life.model.marks for life in server.history] == [(), ("a1",)]
+
+
+@pytest.mark.parametrize("start", [("open",), ("restart", "y")])
+def test_every_start_is_judged_by_the_remembered_size(start):
+    servers = [ServerPlan(name, size=100 * MIB) for name in "xy"]
+    clients = [ClientPlan("a", "x"), ClientPlan("b", "y")]
+    actions = [(0, "read", "b"), (5, "write", "a"), (10, *start), later(15)]
+    told = story(actions, servers, clients, limits=Limits(memory=150 * MIB))
+    assert "y#1 is gone" in told and "y#2 starts" not in told and "x#2 starts" not in told

@@ -1,0 +1,61 @@
+import json
+import os
+import subprocess
+
+import pytest
+from click.testing import CliRunner
+
+from mcpslots.front.idle import IdleTimer
+from mcpslots_check.chaos import jobs, runs
+from mcpslots_check.chaos.local import LocalLife
+from mcpslots_check.cli.main import main
+from tests.support.faulty_cores import Fault
+from tests.support.paths import MCPSLOTS_CHECK
+
+
+def chaos(*arguments):
+    return CliRunner().invoke(main, ["chaos", *map(str, arguments)])
+
+
+def test_a_seed_gives_the_same_run_in_any_process():
+    command = [MCPSLOTS_CHECK, "chaos", "--seed", "3", "--runs", "1", "--json"]
+    output = subprocess.check_output(command, env=os.environ | {"PYTHONHASHSEED": "12345"})
+    report = json.loads(output)
+    assert report == json.loads(chaos(*command[2:]).stdout)
+    assert (report["verdict"], report["seed"], len(report["digest"])) == ("passed", 3, 16)
+    assert report["events"] > 1000 and report["faults"] > 30
+
+
+def test_the_digest_tells_two_seeds_apart(monkeypatch):
+    monkeypatch.setattr(runs, "FEWEST_ROUNDS", 1)
+    monkeypatch.setattr(runs, "KINDS_OF_FAULT", ())
+    assert runs.run(1).digest == runs.run(1).digest != runs.run(2).digest
+
+
+@pytest.mark.checkers
+def test_a_run_fails_if_a_kind_of_fault_never_reaches_the_daemon(monkeypatch):
+    monkeypatch.setattr(runs, "MOST_ROUNDS", 7)
+    monkeypatch.setattr(runs, "KINDS_OF_FAULT", ("clock jump", "freeze"))
+    monkeypatch.setattr(LocalLife, "freeze", lambda life, seconds: None)
+    result = chaos("--runs", 1)
+    assert result.exit_code == 1 and "chaos/every-fault" in result.stdout
+    assert "these never came about: freeze." in result.stdout
+
+
+@pytest.mark.checkers
+def test_a_failure_is_shrunk_told_and_replayed(monkeypatch, tmp_path):
+    edits = {"self._timer.cancel()": "pass"}
+    Fault("", IdleTimer.begin_use, edits).put_in(monkeypatch)
+    result = chaos("--runs", 1, "--json", "--html", tmp_path / "report.html")
+    (finding,) = json.loads(result.stdout)["findings"]
+    story = [row[1] for row in finding["table"]["rows"]]
+    assert result.exit_code == 1 and len(story) <= 6
+    assert story[0].split("\n")[0].replace("'", "") in (
+        tmp_path / "report.html"
+    ).read_text().replace("&#x27;", "").replace("'", "")
+    replayed = chaos(*finding["replay"].split()[2:])
+    assert (
+        f"FAILED {finding['rule']}" in replayed.stdout
+        and story[0].split("\n")[0] in replayed.stdout
+    )
+    assert jobs.jobs()[0].run()[jobs.SHORT_RUN.id].verdict == "refuted"

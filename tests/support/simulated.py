@@ -1,0 +1,17 @@
+"""The real daemon on the simulated host, which a test drives by hand. No real time passes."""
+
+from mcpslots_check.chaos.plan import Action, ClientPlan, Plan, ServerPlan
+from mcpslots_check.chaos.rounds import play
+
+
+def planned(actions, servers=(ServerPlan("x"),), clients=(ClientPlan("a", "x"),), **fields):  # noqa: B008
+    actions = tuple(Action(*action) for action in actions)
+    return Plan("test", tuple(servers), tuple(clients), actions, **fields)
+
+
+def story(*arguments, **fields):
+    """Play the actions, require every property, and return what happened, without the times."""
+    scene = play(planned(*arguments, **fields))
+    assert scene.violation is None, scene.violation
+    end = next(first for _, sentence, first in scene.deeds if sentence == "the faults stop")
+    return [text for _, text in scene.notes[:end]]
