@@ -19,6 +19,10 @@ for package in (mcpslots, mcpslots_check, mcpslots_spec):
 """
 
 
+def names_in(folder):
+    return {file.relative_to(folder) for file in folder.rglob("*")}
+
+
 def test_the_installed_package_works_outside_the_checkout(tmp_path):
     def run(program, *arguments, folder=tmp_path):
         command = [tmp_path / "env/bin" / program, *arguments]
@@ -32,6 +36,9 @@ def test_the_installed_package_works_outside_the_checkout(tmp_path):
     python = tmp_path / "env/bin/python"
 
     assert "mcpslots.front.upstream.metrics" in run("python", "-c", IMPORT_ALL).split()
+    static = "mcpslots/front/page/static"
+    (shipped,) = tmp_path.glob(f"env/lib/*/site-packages/{static}")
+    assert names_in(shipped) == names_in(ROOT / "impl" / static)
     (tmp_path / "config.toml").write_text('[mcp_servers.from_toml]\ncommand = "x"')
     assert "from_toml" in run("mcpslots", "servers", "--config", "config.toml")
     for program, group in {"mcpslots": mcpslots, "mcpslots-check": mcpslots_check}.items():

@@ -7,7 +7,7 @@ from mcpslots.core.calls import tool_of
 from mcpslots.core.definition import Definition
 from mcpslots.core.failure import Failure
 from mcpslots.core.processes import holds_state
-from mcpslots.core.scheduler.effects import WORKSPACE, Key
+from mcpslots.core.scheduler.effects import WORKSPACE, Key, Obstacle
 from mcpslots.core.scheduler.entry import Entry, Scope
 from mcpslots.core.sleep import Use, use_of
 from mcpslots.core.state import Client, Instance, State, Usage
@@ -62,6 +62,7 @@ class ServerSnapshot:
     failure: Failure | None  # why it cannot start, or its latest failure since it last started
     entries: tuple[EntrySnapshot, ...]
     state: Activity
+    obstacle: Obstacle | None  # what it waits for
     cause: str | None  # why it waits, or why it was last refused
     memory: int  # bytes; 0 where nothing is measured
     clients: int  # sessions that are connected to it, or have discovered it
@@ -222,6 +223,7 @@ def _server(
         failure=failure,
         entries=entries,
         state=next(activity for activity, applies in activities.items() if applies),
+        obstacle=obstacle,
         cause=cause,
         memory=sum(entry.size for it, entry in pairs if it.key in pids),
         clients=len({session for it in instances for session in _sessions(state, it)}),

@@ -101,6 +101,14 @@ class DaemonClient:
         answer = await self._ask("GET", path, params={"after": after})
         return cast(list[wire.LogLine], answer["lines"])
 
+    async def new_page_link(self) -> str:
+        """A link to the live page, which is good once."""
+        return f"{self.url}/ui/#{(await self._ask('POST', '/ui/link/new'))['code']}"
+
+    async def is_page_link_good(self, link: str) -> bool:
+        answer = await self._ask("POST", "/ui/link/check", json={"code": link.partition("#")[2]})
+        return bool(answer["is_good"])
+
     async def events(
         self, session_id: str, *, last_event_id: int | None = None
     ) -> AsyncGenerator[wire.Event]:

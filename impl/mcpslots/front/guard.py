@@ -15,18 +15,23 @@ class Guard:
     """
 
     def __init__(
-        self, *, token: str | None, loopback_only: bool, host_names: Collection[str] = ()
+        self,
+        *,
+        token: str | None,
+        loopback_only: bool,
+        host_names: Collection[str] = (),
+        address: str = "",
     ) -> None:
-        self._token = None if token is None else token.encode()
+        self.token, self.address = token, address  # The page's keys follow from both.
         self._loopback_only = loopback_only
         self._host_names = {name.lower() for name in host_names}
         self.check_site = lru_cache(maxsize=16)(self._check_site)
 
     def check_token(self, authorization: str) -> None:
         scheme, _, token = authorization.encode("latin-1").partition(b" ")
-        if self._token is None:
+        if self.token is None:
             return
-        if scheme.lower() != b"bearer" or not compare_digest(token.strip(), self._token):
+        if scheme.lower() != b"bearer" or not compare_digest(token.strip(), self.token.encode()):
             raise HttpError(401, None, "Unauthorized", headers=[("www-authenticate", "Bearer")])
 
     def _check_site(self, host: str, origin: str | None) -> None:

@@ -10,10 +10,12 @@ import socket
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
 from ipaddress import ip_address
 from os import getpid
 from pathlib import Path
 from typing import Any, Final, cast
+from zlib import crc32
 
 import uvloop
 
@@ -22,7 +24,7 @@ from mcpslots.daemon import locate
 from mcpslots.front.door import Door
 from mcpslots.front.guard import Guard
 from mcpslots.front.http import Connection
-from mcpslots.front.listener import allow_many_connections, listen, local_host
+from mcpslots.front.listener import ListenError, allow_many_connections, listen, local_host
 from mcpslots.front.notices import logger
 from mcpslots.front.plan import LOOK_AGAIN, Plan, PlanWatch
 from mcpslots.front.service import Service
@@ -33,6 +35,7 @@ from mcpslots.host.real.watcher import WATCHER
 _CONNECTION_GRACE: Final = 2.0
 _PREDECESSOR_PATIENCE: Final = 30.0  # A daemon that is stopping needs less than this.
 _BACKLOG: Final = 2048
+_USER_PORTS: Final = range(61000, 65536)  # above those that Linux hands out by itself
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,10 +58,19 @@ class Daemon:
         allow_many_connections()
         with (
             locate.claim(self.label, 0 if self.workspace else _PREDECESSOR_PATIENCE) as servers,
-            listen(self.hostname, self.port, authenticated=self.token is not None) as listener,
+            self._listen() as listener,
         ):
             WATCHER.kept = (servers,)
             uvloop.run(self._serve(listener, on_ready))
+
+    def _listen(self) -> socket.socket:
+        """The user's daemon keeps to one port while it can, so an open page finds it again."""
+        bind = partial(listen, self.hostname, authenticated=self.token is not None)
+        if self.workspace is None:
+            folder = bytes(locate.folder_of(self.label))
+            with suppress(ListenError):
+                return bind(_USER_PORTS[crc32(folder) % len(_USER_PORTS)])
+        return bind(self.port)
 
     async def _serve(
         self, listener: socket.socket, on_ready: Callable[[locate.DaemonAddress], None]
@@ -77,7 +89,9 @@ class Daemon:
             self._definitions(plan),
             plan.limits,
             plan.settings,
-            Guard(token=self.token, loopback_only=loopback_only, host_names=names),
+            Guard(
+                token=self.token, loopback_only=loopback_only, host_names=names, address=address.url
+            ),
             self.session_timeout,
             self.trace,
             PrivateFolder(locate.catalog_path()),

@@ -13,6 +13,7 @@ from mcpslots.front.guard import Guard
 from mcpslots.front.http import Connection, HttpError, Request
 from mcpslots.front.mcp import gateway
 from mcpslots.front.notices import Notices, logger
+from mcpslots.front.page.routes import Page, is_for_page
 from mcpslots.front.upstream import routes
 from mcpslots.front.upstream.sessions import Sessions
 from mcpslots.host.interface import Folder, Host
@@ -45,17 +46,23 @@ class Service:
         self.connections: set[Connection] = set()
         self._sessions = Sessions(self.runtime, session_timeout)
         self._routes = routes.Routes(self.runtime, self._sessions, workspace)
+        self._page = Page(self.runtime, self._sessions, guard, workspace)
         self._notices = Notices(host)
         self._guard = guard
 
     def admit(self, request: Request) -> tuple[int, HttpError]:
         self._guard.check_site(request.headers.get("host", ""), request.headers.get("origin"))
+        if is_for_page(request):
+            return self._page.admit(request)
         if request.path != "/health":
             self._guard.check_token(request.headers.get("authorization", ""))
         return gateway.BODY_LIMIT if request.path.startswith(gateway.PREFIX) else routes.BODY_LIMIT
 
     def serve(self, request: Request) -> None:
-        (self.gateway if request.path.startswith(gateway.PREFIX) else self._routes).serve(request)
+        if request.path.startswith(gateway.PREFIX):
+            self.gateway.serve(request)
+        else:
+            (self._page if is_for_page(request) else self._routes).serve(request)
 
     def reconfigure(
         self, limits: Limits, settings: Settings, definitions: tuple[Definition, ...]
@@ -67,13 +74,14 @@ class Service:
 
     def report_config(self, problem: str | None) -> None:
         """Say why the config files are not followed, or that they are."""
-        self._routes.config_problem = problem
+        self._routes.config_problem = self._page.config_problem = problem
         if problem is not None:
             logger.warning("the earlier settings stay in force: %s", problem)
 
     def shut_down(self, on_stopped: Callable[[], object], grace: float = CALL_GRACE) -> None:
         """The fronts stay open meanwhile, since a call may need its client's answer to finish."""
         self._sessions.shut_down()
+        self._page.history.close()
         clients = self.runtime.state.clients.values()
         calls = (call for it in clients for call in (*it.sent.values(), *it.waiting.values()))
         if grace > 0 and any(call.message.method != LISTEN for call in calls):
@@ -87,3 +95,4 @@ class Service:
     def _on_event(self, scoped: ScopedEvent) -> None:
         self._sessions.publish_budget_event(scoped)
         self._notices.tell(scoped.event)
+        self._page.history.add_budget_event(scoped)

@@ -83,14 +83,14 @@ class Routes:
             except HttpError as error:
                 request.refuse(error)
 
-        _read_object(request)
+        read_object(request)
         text, pooling = _parameter(request, "entryIndex", "*"), self.runtime.state.settings.pooling
         index = None if text == "*" else _whole_number(text, "entryIndex", "invalid_entry_index")
         self._check_name(name)
         self.runtime.restart(name, index, answer)
 
     def create_session(self, request: Request) -> None:
-        body = _read_object(request)
+        body = read_object(request)
         if body.get("cwd") is not None and not _is_same_folder(body["cwd"], self.workspace):
             text = f"This daemon serves {self.workspace!r}. Give that as cwd, or leave cwd out."
             raise HttpError(400, "workspace_mismatch", text)
@@ -150,7 +150,7 @@ def _parameter(request: Request, name: str, default: str = "") -> str:
     return parse_qs(request.query, keep_blank_values=True).get(name, [default])[-1]
 
 
-def _read_object(request: Request) -> dict[str, Any]:
+def read_object(request: Request) -> dict[str, Any]:
     try:
         value = json.loads(request.body) if request.body.strip() else {}
     except (ValueError, RecursionError) as error:

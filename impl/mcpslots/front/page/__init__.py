@@ -1,0 +1,1 @@
+"""The live page: its files, the routes that it asks, and who may ask them."""
