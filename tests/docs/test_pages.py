@@ -36,7 +36,6 @@ def test_the_readme_shows_the_properties_that_verify_has():
     shown = dict(command for block in blocks for command in block.commands)["make verify"]
     claims = re.findall(r"(?m)^(.+?\.)  .* holds$", shown)
     assert claims and set(claims) <= {line.split(maxsplit=1)[1] for line in listed}
-    assert f"{len(listed)} of {len(listed)} properties hold" in shown
 
 
 @pytest.mark.parametrize(

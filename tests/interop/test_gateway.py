@@ -46,7 +46,11 @@ def over_http(daemon, name):
 
 
 def over_connect(daemon, name):
-    return {"command": MCPSLOTS, "args": ["connect", name], "env": daemon.env}
+    return {
+        "command": MCPSLOTS,
+        "args": ["connect", "--workspace", str(daemon.workspace), name],
+        "env": daemon.env,
+    }
 
 
 def seen_by(flavour, **targets):

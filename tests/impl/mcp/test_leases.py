@@ -97,5 +97,5 @@ def test_shutdown_answers_calls_and_ends_streams(tmp_path):
         for call in calls:
             assert "shutting down" in call.result(PATIENCE)["error"]["message"]
         stream.result(PATIENCE)
-        assert stdio.process.wait(PATIENCE) == 1
+        assert "no daemon is running" in stdio.request("tools/list")["error"]["message"]
         stdio.close()

@@ -37,7 +37,9 @@ async def over_http(daemon, name, **options):
 
 
 def over_stdio(daemon, name, **options):
-    shim = StdioServerParameters(command=MCPSLOTS, args=["connect", name], env=daemon.env)
+    shim = StdioServerParameters(
+        command=MCPSLOTS, args=["connect", name], env=daemon.env, cwd=daemon.workspace
+    )
     return Client(shim, **options)
 
 

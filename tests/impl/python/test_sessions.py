@@ -283,7 +283,7 @@ async def test_a_session_that_writes_gets_a_process_of_its_own_up_to_the_limit(t
         assert len({await pid(lease) for lease in (first, second, third)}) == 1
         await text(first, "note", text="mine")
         assert [await text(lease, "notes") for lease in (first, second)] == ["mine", ""]
-        assert "limit of 2 processes" in await text(third, "note")
+        assert "limit of 2 on its processes" in await text(third, "note")
         sessions[0].close()
         shared = await pid(second)
         await eventually(lambda: server_pids(tmp_path) == {shared})
