@@ -1,16 +1,17 @@
 """The options that several commands share, and what they are read into."""
 
+import os
 import shlex
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import TypeVar
 
 import click
 
-from mcpslots.config.client_config import without_loop
 from mcpslots.config.dialects import DIALECTS
 from mcpslots.config.errors import ConfigError
-from mcpslots.config.files import load_config
+from mcpslots.config.files import merge_files
 from mcpslots.config.locations import find_config_files
 from mcpslots.config.redaction import printable
 from mcpslots.config.server import ServerConfig
@@ -23,6 +24,7 @@ from mcpslots.config.settings import (
     SettingError,
     read_settings,
 )
+from mcpslots.config.wrapping import connects_to
 
 Command = TypeVar("Command", bound=Callable[..., object])
 
@@ -76,15 +78,15 @@ def servers_from(
     try:
         if to_serve:
             return read_servers(config_paths, dialect, workspace)
-        return load_config(config_paths, dialect=dialect, workspace=workspace)
+        return merge_files(config_paths, dialect, workspace, os.environ)
     except ConfigError as error:
         raise click.ClickException(str(error)) from None
 
 
 def read_servers(paths: Sequence[Path], dialect: str | None, workspace: Path) -> list[ServerConfig]:
     """Raises ConfigError."""
-    servers = load_config(paths, dialect=dialect, workspace=workspace)
-    return [without_loop(server, workspace) for server in servers]
+    servers = merge_files(paths, dialect, workspace, os.environ)
+    return [_without_loop(server, workspace) for server in servers]
 
 
 def settings_from(budget: str | None, mode: str | None) -> BudgetSettings:
@@ -95,6 +97,14 @@ def settings_from(budget: str | None, mode: str | None) -> BudgetSettings:
     if settings.notice:
         click.echo(settings.notice, err=True)
     return settings
+
+
+def _without_loop(server: ServerConfig, workspace: Path) -> ServerConfig:
+    """Given a file that was written for its clients, a daemon would connect to itself for ever."""
+    if connects_to([server.command or "", *server.args], server.name, workspace):
+        problem = "it points back at this daemon; give --config the file with the real command"
+        return replace(server, problem=problem)
+    return server
 
 
 def _advice_without_config(workspace: Path) -> str:

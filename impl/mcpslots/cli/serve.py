@@ -150,6 +150,11 @@ def serve(
                 for server in servers
                 if server.enabled and server.problem
             ),
+            *(
+                f"Not applied to {server.name!r}: {', '.join(server.ignored_keys)}"
+                for server in servers
+                if server.ignored_keys
+            ),
             f"Budget: {cap}, mode {limits.mode}{sharing}",
             f"Token: {token_source}",
             f"Listening on {address.url}",

@@ -9,8 +9,6 @@ import click
 
 from mcpslots.budget.slots import McpBudget
 from mcpslots.cli.options import budget_options, config_options, servers_from, settings_from
-from mcpslots.config.client_config import client_config
-from mcpslots.config.dialects import DIALECTS
 from mcpslots.config.redaction import printable
 from mcpslots.config.server import ServerConfig
 from mcpslots.config.settings import BudgetSettings
@@ -22,12 +20,6 @@ _WIDEST_ALIGNED_NAME = 40
 @config_options
 @budget_options
 @click.option("--json", "as_json", is_flag=True, help="Print the list as a JSON array.")
-@click.option(
-    "--client-config",
-    "client",
-    type=click.Choice(list(DIALECTS)),
-    help="Print the config that points this client at the daemon. No file is written.",
-)
 def servers(
     config_paths: tuple[Path, ...],
     dialect: str | None,
@@ -35,16 +27,10 @@ def servers(
     budget: str | None,
     mode: str | None,
     as_json: bool,
-    client: str | None,
 ) -> None:
     """List the servers in config files, and which would get a slot. Starts nothing."""
-    if as_json and client:
-        raise click.UsageError("--json and --client-config cannot be used together.")
     settings = settings_from(budget, mode)
     configs = servers_from(config_paths, dialect, workspace, to_serve=False)
-    if client:
-        _print_client_config(configs, client, workspace)
-        return
     slots = _slots(configs, settings)
     if as_json:
         click.echo(json.dumps([_describe(server, slots) for server in configs], indent=2))
@@ -71,6 +57,8 @@ def _describe(server: ServerConfig, slots: dict[str, bool] | None) -> dict[str, 
     }
     if server.problem:
         row["problem"] = server.problem
+    if server.ignored_keys:
+        row["ignoredKeys"] = server.ignored_keys
     if slots is not None:
         row["slot"] = slots.get(server.name, False)
     return row
@@ -90,9 +78,11 @@ def _state(server: ServerConfig, slots: dict[str, bool] | None) -> str:
         return "disabled"
     if server.problem:
         return f"cannot start: {server.problem}"
-    if slots is None:
-        return "enabled"
-    return "gets a slot" if slots[server.name] else "refused: no slot left"
+    state = "enabled"
+    if slots is not None:
+        state = "gets a slot" if slots[server.name] else "refused: no slot left"
+    ignored = ", ".join(server.ignored_keys)
+    return f"{state}; not applied: {ignored}" if ignored else state
 
 
 def _summary(slots: dict[str, bool], settings: BudgetSettings) -> str:
@@ -103,13 +93,3 @@ def _summary(slots: dict[str, bool], settings: BudgetSettings) -> str:
     if settings.mode == "warn":
         return f"{summary}. Mode warn refuses nothing; --mcp-budget-mode enforce does."
     return f"{summary}, {len(slots) - taken} refused."
-
-
-def _print_client_config(configs: Sequence[ServerConfig], client: str, workspace: Path) -> None:
-    try:
-        click.echo(client_config(configs, DIALECTS[client], workspace))
-    except ValueError as error:
-        raise click.ClickException(printable(str(error))) from None
-    for server in configs:
-        if server.problem:
-            click.echo(f"{printable(server.name)} cannot start: {server.problem}", err=True)

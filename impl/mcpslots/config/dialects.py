@@ -5,7 +5,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, TypeAlias
 
-Syntax: TypeAlias = Literal["$V", "${V}", "${V:-default}", "${env:V}"]
+from mcpslots.config.environment import Passes
+
+Keys: TypeAlias = tuple[str, ...]  # a path of keys, from the top of a file
+Syntax: TypeAlias = Literal["$V", "${V}", "${V:-default}", "${env:V}", "{env:V}"]
 Place: TypeAlias = Literal["workspace", "workspace name", "home", "file's folder", "separator"]
 
 # In a path of keys, this stands for the workspace's folder.
@@ -16,23 +19,31 @@ SECONDS, MILLISECONDS = 1, 1000
 @dataclass(frozen=True)
 class Dialect:
     name: str
+    title: str
     # Usual files, below the workspace and below home. A path that ends like one has this dialect.
+    # A * stands for the name of any one folder.
     workspace_files: tuple[str, ...] = ()
     home_files: tuple[str, ...] = ()
     toml: bool = False
     # Paths of keys to the tables of servers; a later table wins. The first is the usual one.
-    tables: tuple[tuple[str, ...], ...] = (("mcpServers",),)
+    tables: tuple[Keys, ...] = (("mcpServers",),)
     table_is_optional: bool = False  # except in the home files, which hold much else
     # Paths of keys to lists of servers that are switched off.
-    exclusions: tuple[tuple[str, ...], ...] = (("mcp", "excluded"),)
+    exclusions: tuple[Keys, ...] = (("mcp", "excluded"),)
     globs: bool = False  # in those lists, and in mcp.allowed
     joins_allowed: bool = False  # several files' mcp.allowed add up; otherwise each must allow
     ignores_empty_allowed: bool = False  # otherwise an empty mcp.allowed allows no server
+    rules: tuple[Keys, ...] = ()  # keys outside the entries that restrict, and are not applied
+    merges_keys: bool = False  # a later file's entry adds to an earlier one; otherwise it replaces
     untyped_url: Literal["sse", "http", "http, then sse"] | None = None
     typed_http_tries_sse: bool = False
     url_beats_command: bool = False
     splits_command: bool = False  # "command" may hold the arguments too
+    uses_shell: bool = False  # a "command" without "args" is a line for the shell
+    command_is_list: bool = False
     tilde_in_args: bool = False
+    passes: Passes = "all"  # which of its own variables the client gives to a server
+    edits_environment: bool = False  # in "env", PATH is appended and null unsets
     variables: tuple[Syntax, ...] = ()
     default_if_empty: bool = False
     places: Mapping[str, Place] = field(default_factory=dict)
@@ -40,7 +51,6 @@ class Dialect:
     call_timeouts: Mapping[str, int] = field(default_factory=dict)
     start_timeouts: Mapping[str, int] = field(default_factory=dict)
     shortest_call_timeout: float = 0  # seconds; the client ignores a shorter one
-    writes_type: bool = False  # its manual wants "type" on a stdio server
 
 
 _EDITOR_PLACES: Mapping[str, Place] = {
@@ -61,10 +71,16 @@ def _in_application_folders(path: str) -> tuple[str, ...]:
 _CLIENTS = (
     Dialect(
         "qwen",
+        "Qwen Code",
         workspace_files=(".qwen/settings.json",),
         home_files=(".qwen/settings.json",),
         globs=True,
         joins_allowed=True,
+        rules=(
+            *(("tools", key) for key in ("core", "exclude", "disabled", "sandbox")),
+            *(("permissions", key) for key in ("deny", "ask")),
+            *((key,) for key in ("excludeTools", "allowMCPServers", "excludeMCPServers")),
+        ),
         untyped_url="sse",
         url_beats_command=True,
         variables=("$V", "${V}"),
@@ -73,9 +89,15 @@ _CLIENTS = (
     ),
     Dialect(
         "gemini",
+        "Gemini CLI",
         workspace_files=(".gemini/settings.json",),
         home_files=(".gemini/settings.json",),
         ignores_empty_allowed=True,
+        rules=(
+            *(("tools", key) for key in ("core", "exclude", "sandbox")),
+            *((key,) for key in ("excludeTools", "allowMCPServers", "excludeMCPServers")),
+        ),
+        passes="all but secrets",
         untyped_url="http, then sse",
         url_beats_command=True,
         variables=("$V", "${V}", "${V:-default}"),
@@ -84,8 +106,9 @@ _CLIENTS = (
     ),
     Dialect(
         "claude",
+        "Claude Code",
         workspace_files=(".mcp.json",),
-        home_files=(*_in_application_folders("Claude/claude_desktop_config.json"), ".claude.json"),
+        home_files=(".claude.json",),
         tables=(("mcpServers",), ("projects", WORKSPACE_KEY, "mcpServers")),
         table_is_optional=True,
         exclusions=(("mcp", "excluded"), ("projects", WORKSPACE_KEY, "disabledMcpServers")),
@@ -95,36 +118,106 @@ _CLIENTS = (
         shortest_call_timeout=1,
     ),
     Dialect(
+        "claude-desktop",
+        "Claude Desktop",
+        home_files=_in_application_folders("Claude/claude_desktop_config.json"),
+        passes="basics",
+        variables=("${V}", "${V:-default}"),
+        call_timeouts={"timeout": MILLISECONDS},
+        shortest_call_timeout=1,
+    ),
+    Dialect(
         "cursor",
+        "Cursor",
         workspace_files=(".cursor/mcp.json",),
         home_files=(".cursor/mcp.json",),
         untyped_url="http, then sse",
         splits_command=True,
         variables=("${env:V}",),
         places=_EDITOR_PLACES,
-        writes_type=True,
     ),
     Dialect(
         "vscode",
+        "VS Code",
         workspace_files=(".vscode/mcp.json",),
-        home_files=_in_application_folders("Code/User/mcp.json"),
+        home_files=(
+            *_in_application_folders("Code*/User/mcp.json"),
+            *_in_application_folders("Code*/User/profiles/*/mcp.json"),
+        ),
         tables=(("servers",), ("mcp", "servers")),
         untyped_url="http, then sse",
         typed_http_tries_sse=True,
         tilde_in_args=True,
+        edits_environment=True,
         variables=("${env:V}",),
         places=_EDITOR_PLACES,
-        writes_type=True,
     ),
     Dialect(
         "codex",
+        "Codex",
         workspace_files=(".codex/config.toml",),
         home_files=(".codex/config.toml",),
         toml=True,
         tables=(("mcp_servers",),),
+        merges_keys=True,
         untyped_url="http",
+        passes="codex's list",
         call_timeouts={"tool_timeout_sec": SECONDS},
         start_timeouts={"startup_timeout_sec": SECONDS, "startup_timeout_ms": MILLISECONDS},
+    ),
+    Dialect(
+        "opencode",
+        "opencode",
+        workspace_files=(
+            *("opencode.json", "opencode.jsonc"),
+            *(".opencode/opencode.json", ".opencode/opencode.jsonc"),
+        ),
+        home_files=tuple(
+            f".config/opencode/{name}"
+            for name in ("config.json", "opencode.json", "opencode.jsonc")
+        ),
+        tables=(("mcp",), ("mcp", "servers")),
+        exclusions=(),
+        rules=(("tools",), ("permission",), ("permissions",)),
+        merges_keys=True,
+        untyped_url="http, then sse",
+        typed_http_tries_sse=True,
+        command_is_list=True,
+        variables=("{env:V}",),
+        start_timeouts={"timeout": MILLISECONDS},
+    ),
+    Dialect(
+        "zed",
+        "Zed",
+        workspace_files=(".zed/settings.json",),
+        home_files=(".config/zed/settings.json",),
+        tables=(("context_servers",),),
+        rules=(("agent", "profiles"), ("agent", "tool_permissions")),
+        untyped_url="http",
+        splits_command=True,
+        uses_shell=True,
+        call_timeouts={"timeout": SECONDS},
+    ),
+    Dialect(
+        "windsurf",
+        "Windsurf",
+        home_files=(".codeium/windsurf/mcp_config.json",),
+        untyped_url="http, then sse",
+        variables=("${env:V}",),
+    ),
+    Dialect(
+        "cline",
+        "Cline",
+        home_files=(
+            ".cline/data/settings/cline_mcp_settings.json",
+            *_in_application_folders(
+                "*/User/globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json"
+            ),
+        ),
+        untyped_url="sse",
+        passes="basics",
+        variables=("${env:V}",),
+        call_timeouts={"timeout": SECONDS},
     ),
 )
 DIALECTS = {dialect.name: dialect for dialect in _CLIENTS}
@@ -132,7 +225,11 @@ DIALECTS = {dialect.name: dialect for dialect in _CLIENTS}
 # For a file of no known client: what the clients agree on, and keys whose names give their unit.
 GENERIC = Dialect(
     "generic",
-    tables=tuple(dict.fromkeys(table for client in _CLIENTS for table in client.tables)),
+    "no known client",
+    # Other programs keep settings under "mcp" that are no servers.
+    tables=tuple({keys: 0 for client in _CLIENTS for keys in client.tables if keys != ("mcp",)}),
+    rules=tuple({keys: 0 for client in _CLIENTS for keys in client.rules if keys != ("tools",)}),
+    command_is_list=True,
     call_timeouts=DIALECTS["codex"].call_timeouts,
     start_timeouts={**DIALECTS["qwen"].start_timeouts, **DIALECTS["codex"].start_timeouts},
 )
@@ -148,7 +245,7 @@ def dialect_of(path: Path, chosen: str | None = None) -> Dialect:
     if chosen is not None:
         return DIALECTS[chosen]
     if path.name == "claude_desktop_config.json":
-        return DIALECTS["claude"]
+        return DIALECTS["claude-desktop"]
     for dialect in _CLIENTS:
         if any(map(path.absolute().match, dialect.workspace_files + dialect.home_files)):
             return dialect

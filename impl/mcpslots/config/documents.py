@@ -41,6 +41,10 @@ class Repeated:
 
 
 def read_text(path: Path) -> str:
+    return re.sub("\r\n?", "\n", decode(path, read_bytes(path)))
+
+
+def read_bytes(path: Path) -> bytes:
     try:
         with path.open("rb") as file:
             data = file.read((MAX_MEBIBYTES << 20) + 1)
@@ -48,12 +52,15 @@ def read_text(path: Path) -> str:
         raise ConfigError(path, f"cannot be read: {error.strerror}") from None
     if len(data) > MAX_MEBIBYTES << 20:
         raise ConfigError(path, f"it is larger than {MAX_MEBIBYTES} MiB")
+    return data
+
+
+def decode(path: Path, data: bytes) -> str:
     try:
-        text = data.decode(json.detect_encoding(data))
+        return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise ConfigError(path, "this is not UTF-8; save the file as UTF-8", line) from None
-    return re.sub("\r\n?", "\n", text)
 
 
 def read_document(path: Path, *, toml: bool) -> dict[str, Any]:

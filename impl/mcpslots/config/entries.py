@@ -3,6 +3,7 @@
 import os
 import re
 import shlex
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from io import StringIO
@@ -11,11 +12,14 @@ from urllib.parse import urlsplit
 
 from mcpslots.config.dialects import ASK_FOR_DIALECT, GENERIC, Dialect
 from mcpslots.config.documents import Repeated, read_text
+from mcpslots.config.environment import has_login, inherited_names
 from mcpslots.config.errors import ConfigError, ServerProblem
 from mcpslots.config.fields import Fields
+from mcpslots.config.keys import EXCLUDING, INCLUDING, ignored_keys, is_tool_list, misspelling
 from mcpslots.config.redaction import printable, redact
 from mcpslots.config.server import ServerConfig
 from mcpslots.config.variables import Source, Variables
+from mcpslots.config.wrapping import WRAPPED_LINE, unwrapped
 from mcpslots_spec.vocabulary import Transport
 
 _TYPE_KEYS = ("type", "transport", "transportType")
@@ -23,6 +27,7 @@ _TYPES: dict[str, Transport] = {
     "stdio": "stdio",
     "local": "stdio",
     "http": "http",
+    "remote": "http",
     "streamablehttp": "http",
     "sse": "sse",
     "ws": "websocket",
@@ -34,28 +39,44 @@ _HEADER_NAME = re.compile(r"[\w!#$%&'*+.^`|~-]+", re.ASCII)
 _HEADER_VALUE = re.compile(r"[\t -~]*")
 
 
-def read_server(name: str, entry: object, source: Source, *, excluded: bool) -> ServerConfig:
-    written = entry.last if isinstance(entry, Repeated) else entry
-    fields = Fields(written if isinstance(written, dict) else {})
+def read_server(
+    name: str, entry: object, source: Source, *, excluded: bool, others: Sequence[object] = ()
+) -> ServerConfig:
+    """`others` are the entries of the same name that this one wins over. Their limits remain."""
+    fields = fields_of(entry)
     server = ServerConfig(name, "unknown", enabled=not excluded)
     try:
         # Taken first, so that a server keeps its transport whatever else is wrong with it.
         with suppress(ServerProblem):
-            server = replace(server, transport=_transport(fields, source.dialect)[0])
+            server = replace(server, transport=transport_of(fields, source.dialect)[0])
         if excluded or fields.switch("enabled") is False or fields.switch("disabled"):
             return replace(server, enabled=False)
         if isinstance(entry, Repeated):
             raise ServerProblem("it is defined twice in one file, differently")
         if not isinstance(entry, dict):
             raise ServerProblem("its definition must be a table with a command or a url")
-        return _complete(server, fields, source)
+        return _restricted(
+            _complete(server, fields, source), [*map(fields_of, others), fields], source
+        )
     except ServerProblem as problem:
-        return replace(server, problem=printable(str(problem)))
+        return replace(server, problem=printable(f"{problem}{misspelling(fields.raw)}"))
+
+
+def fields_of(entry: object) -> Fields:
+    """Cline and older versions of Zed nest some keys one level deeper. This lifts them."""
+    written = entry.last if isinstance(entry, Repeated) else entry
+    table = dict(written) if isinstance(written, dict) else {}
+    if isinstance(table.get("transport"), dict):
+        table |= table.pop("transport")
+    if isinstance(table.get("command"), dict) and "path" in table["command"]:
+        table |= table["command"]
+        table["command"] = table.pop("path")
+    return Fields(table)
 
 
 def _complete(server: ServerConfig, fields: Fields, source: Source) -> ServerConfig:
     dialect = source.dialect
-    transport, sse_fallback = _transport(fields, dialect)
+    transport, sse_fallback = transport_of(fields, dialect)
     variables = Variables(source)
     if transport == "stdio":
         server = _with_process(server, fields, source, variables)
@@ -66,25 +87,47 @@ def _complete(server: ServerConfig, fields: Fields, source: Source) -> ServerCon
     else:
         raise ServerProblem("WebSocket servers are not supported; use stdio, http or sse")
 
-    # Every client's spelling counts in every file: ignoring a filter would expose hidden tools.
-    included = _tool_lists(fields, "includeTools", "enabled_tools")
-    excluded = _tool_lists(fields, "excludeTools", "disabled_tools", "disabledTools")
-    # So do the keys that name their unit: most clients have none with which to allow more time.
+    # Keys that name their unit count in every file: most clients have none to allow more time.
     call_timeouts = {**dialect.call_timeouts, **GENERIC.call_timeouts}
+    times = Fields({k: v for k, v in fields.raw.items() if k != "timeout" or type(v) is not dict})
     return replace(
         server,
         sse_fallback=sse_fallback,
-        call_timeout=fields.seconds(call_timeouts, dialect.shortest_call_timeout),
-        start_timeout=fields.seconds({**dialect.start_timeouts, **GENERIC.start_timeouts}),
+        call_timeout=times.seconds(call_timeouts, dialect.shortest_call_timeout),
+        start_timeout=times.seconds({**dialect.start_timeouts, **GENERIC.start_timeouts}),
         shared=fields.switch("shared"),
         evictable=bool(fields.switch("evictable")),
-        include_tools=frozenset.intersection(*included) if included else None,
-        exclude_tools=frozenset().union(*excluded),
         secrets=frozenset(variables.used),
     )
 
 
-def _transport(fields: Fields, dialect: Dialect) -> tuple[Transport, bool]:
+def _restricted(server: ServerConfig, entries: Sequence[Fields], source: Source) -> ServerConfig:
+    """The server under the limits of all its entries, of which the last is its own.
+
+    Every client's spelling counts in every file, since ignoring a filter would expose hidden tools.
+    """
+    included: list[frozenset[str]] = []
+    excluded: list[frozenset[str]] = []
+    ignored: list[str] = []
+    for fields in entries:
+        if server.transport == "stdio" and fields.switch("sandboxEnabled"):
+            cause = "sandboxEnabled is set, and mcpslots would run it without a sandbox"
+            raise ServerProblem(cause)
+        if server.shared is None and fields.switch("shared") is False:
+            server = replace(server, shared=False)
+        included += _tool_lists(fields, *INCLUDING) + _copilot_tools(fields)
+        excluded += _tool_lists(fields, *EXCLUDING)
+        kind = "stdio" if fields is not entries[-1] and "command" in fields.raw else None
+        ignored += ignored_keys(fields.raw, source.dialect, kind or server.transport)
+    return replace(
+        server,
+        include_tools=frozenset.intersection(*included) if included else None,
+        exclude_tools=frozenset().union(*excluded),
+        ignored_keys=tuple(map(printable, dict.fromkeys(ignored))),
+    )
+
+
+def transport_of(fields: Fields, dialect: Dialect) -> tuple[Transport, bool]:
     """The transport, and whether to try SSE after it."""
     declared = {_declared(fields, key, text) for key in _TYPE_KEYS if (text := fields.text(key))}
     if len(declared) > 1:
@@ -93,7 +136,7 @@ def _transport(fields: Fields, dialect: Dialect) -> tuple[Transport, bool]:
         return next(iter(declared)), declared == {"http"} and dialect.typed_http_tries_sse
     if fields.raw.get("httpUrl"):
         return "http", False
-    url, command = fields.raw.get("url"), fields.raw.get("command")
+    url, command = fields.raw.get("url") or fields.raw.get("serverUrl"), fields.raw.get("command")
     if url and command and not dialect.url_beats_command:
         raise ServerProblem("it has both a command and a url: set its type")
     if url:
@@ -110,6 +153,8 @@ def _transport(fields: Fields, dialect: Dialect) -> tuple[Transport, bool]:
         return "websocket", False
     if command:
         return "stdio", False
+    if dialect.name == "zed" and "settings" in fields.raw:
+        raise ServerProblem("an extension of Zed starts it, and the file has no command for it")
     raise ServerProblem("it has neither a command nor a url")
 
 
@@ -123,30 +168,61 @@ def _declared(fields: Fields, key: str, text: str) -> Transport:
 def _with_process(
     server: ServerConfig, fields: Fields, source: Source, variables: Variables
 ) -> ServerConfig:
-    if fields.switch("sandboxEnabled"):
-        raise ServerProblem("sandboxEnabled is set, and mcpslots would run it without a sandbox")
+    if key := runs_elsewhere(fields.raw):
+        raise ServerProblem(f"{key} puts it on another machine, and mcpslots would run it here")
     env = _environment(fields, source, variables)
-    command = (fields.text("command") or "").strip()
-    args = fields.texts("args") or []
-    # A path may hold spaces; the bare name of a program does not.
-    if re.match(r"[\w.-]+\s", command) and not os.path.isfile(source.workspace / command):
-        if not source.dialect.splits_command:
-            raise ServerProblem("command must be the program alone: move the rest to args")
-        try:
-            command, *args = *shlex.split(command), *args
-        except ValueError:
-            raise ServerProblem("command has a quote that is not closed") from None
+    # A daemon that started `mcpslots run` would only hand the server on to another daemon.
+    command, *args = unwrapped(_command_line(fields, source))
     command = variables.expand_path("command", command)
     if not command:
         raise ServerProblem("a stdio server needs a command")
     expand = variables.expand_path if source.dialect.tilde_in_args else variables.expand
+
+    inherits = inherited_names(source.dialect.passes, source.environ)
+    variables.used.update(filter(has_login, (source.environ.get(name, "") for name in inherits)))
+    if source.dialect.edits_environment:
+        inherits -= {name for name, value in fields.table("env").raw.items() if value is None}
+        if fields.table("env").text("PATH") and source.environ.get("PATH"):
+            env["PATH"] = source.environ["PATH"] + os.pathsep + env["PATH"]
     return replace(
         server,
         command=command,
         args=tuple(expand(f"args[{index}]", arg, env) for index, arg in enumerate(args)),
         cwd=variables.expand_path("cwd", fields.text("cwd") or "") or None,
         env=env,
+        inherits=inherits,
     )
+
+
+def runs_elsewhere(entry: Mapping[str, object]) -> str | None:
+    """The key, if any, by which Zed or Codex starts a stdio server on another machine."""
+    keys = ("remote", "experimental_environment", "environment_id")
+    return next((key for key in keys if entry.get(key) not in (None, False, "local")), None)
+
+
+def _command_line(fields: Fields, source: Source) -> list[str]:
+    args = fields.texts("args") or []
+    if source.dialect.command_is_list and isinstance(fields.get("command"), list):
+        return [*(fields.texts("command") or [""]), *args]
+    command = (fields.text("command") or "").strip()
+    if wrapper := WRAPPED_LINE.match(command):
+        command = command[wrapper.end() :]
+    # A path may hold spaces; the bare name of a program does not.
+    has_arguments = re.match(r"[\w.-]+\s", command) or (
+        source.dialect.splits_command
+        and " " in command
+        and os.path.isfile(source.workspace / command.partition(" ")[0])
+    )
+    if not has_arguments or os.path.isfile(source.workspace / command):
+        return [command, *args]
+    if not source.dialect.splits_command:
+        raise ServerProblem("command must be the program alone: move the rest to args")
+    if source.dialect.uses_shell and re.search(r"[|&;<>()$`*?~]", command):
+        raise ServerProblem('command needs a shell: write "sh", and "-c" and the line in args')
+    try:
+        return [*shlex.split(command), *args]
+    except ValueError:
+        raise ServerProblem("command has a quote that is not closed") from None
 
 
 def _environment(fields: Fields, source: Source, variables: Variables) -> dict[str, str]:
@@ -162,8 +238,9 @@ def _environment(fields: Fields, source: Source, variables: Variables) -> dict[s
     for name in _forwarded_names(fields):
         if (value := variables.lookup("env_vars", name)) is not None:
             env[name] = value
-    for name, text in fields.pairs("env", _VARIABLE_NAME).items():
-        env[name] = variables.expand(f"env.{name}", text)
+    for key in ("env", "environment"):
+        for name, text in fields.pairs(key, _VARIABLE_NAME).items():
+            env[name] = variables.expand(f"{key}.{name}", text)
     return env
 
 
@@ -188,7 +265,7 @@ def _read_env_file(path: Path) -> dict[str, str]:
 
 
 def _url(fields: Fields, variables: Variables) -> str:
-    key = "httpUrl" if fields.raw.get("httpUrl") else "url"
+    key = next(filter(fields.raw.get, ("httpUrl", "url", "serverUrl")), "url")
     url = variables.expand(key, fields.text(key) or "").strip()
     with suppress(ValueError):
         parts = urlsplit(url)
@@ -226,3 +303,12 @@ def _tool_lists(fields: Fields, *keys: str) -> list[frozenset[str]]:
     """qwen and gemini also take `tool(...)` for `tool`."""
     lists = (names for key in keys if (names := fields.texts(key)) is not None)
     return [frozenset(name.partition("(")[0] for name in names) for names in lists]
+
+
+def _copilot_tools(fields: Fields) -> list[frozenset[str]]:
+    tools = fields.get("tools")
+    if not is_tool_list(tools):
+        return []
+    listed = tools.split(",") if isinstance(tools, str) else fields.texts("tools") or []
+    names = frozenset(name.strip() for name in listed)
+    return [] if "*" in names else [names]

@@ -3,7 +3,8 @@
 import json
 import re
 from base64 import b64encode
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
 from urllib.parse import quote, unquote
 
 from mcpslots.config.server import ServerConfig
@@ -22,11 +23,24 @@ _CREDENTIAL = re.compile(
 )
 _LONG_WORD = re.compile(r"[\w+-]{12,}")
 _URL = re.compile(r"\w://(?:(?P<login>[^/\s]*)@)?[^/?#\s]*(?P<path>[^?#\s]*)(?P<query>\S*)")
+_SECRET_LABEL = re.compile(r"(?i)key|token|secret|pass|pwd|auth|credential|hook|(\b|_)(pin|p|k|t)$")
+_PATH = re.compile(
+    r"(~|\.{0,2})/[\w .@/-]+"
+    r"|[\w./-]+\.([cm]?[jt]s|py|sh|rb|jar|dll|json|toml|ya?ml|db|sqlite3?)"
+)
+_PACKAGE = re.compile(r"(@[a-z0-9.-]+/[a-z0-9._-]+|(?=.*mcp)[a-z][a-z._/-]*)(@latest|@[\d.]+)?")
 
 
 def redact(text: str, server: ServerConfig) -> str:
-    """`text` without the server's arguments, variable and header values, and URL credentials."""
-    spans = sorted(span for secret in set(spellings(server)) for span in _occurrences(secret, text))
+    """`text` without the server's arguments, variable and header values, and URL credentials.
+
+    Paths and the names of packages stay, because a mistyped one is the usual cause of a failure.
+    """
+    arguments = pairwise(("", *server.args))
+    values = [it for before, it in arguments if not _is_public(before, it, _PATH, _PACKAGE)]
+    values += (it for name, it in server.env.items() if not _is_public(name, it, _PATH))
+    secrets = set(_spellings(values, server))
+    spans = sorted(span for secret in secrets for span in _occurrences(secret, text))
     pieces: list[str] = []
     shown_from = 0
     for start, end in spans:
@@ -53,8 +67,32 @@ def _occurrences(secret: str, text: str) -> Iterator[tuple[int, int]]:
 
 
 def spellings(server: ServerConfig) -> Iterator[str]:
-    """Each secret as it is, and as a program might print it."""
-    values = [*server.args, *server.env.values(), *server.headers.values(), *server.secrets]
+    """Each value that may be a secret, as it is and as a program might print it."""
+    return _spellings([*server.args, *server.env.values()], server)
+
+
+def _is_public(label: str, value: str, *forms: re.Pattern[str]) -> bool:
+    """Whether a value has one of the forms. `label` is its variable, or the word before it."""
+    if value.startswith("-"):
+        label, _, value = value.partition("=")
+    elif not re.fullmatch(r"-[\w-]+|\w+", label):
+        label = ""
+    names_file = re.search("(?i)file|path|dir", label)
+    if _SECRET_LABEL.search(label) and not names_file:
+        return False
+    if not any(form.fullmatch(value) for form in forms):
+        return False
+    # A key in Base64 can start with a slash, and a path can hold a key.
+    return not any(map(_looks_random, (value.replace("/", ""), *value.split("/"))))
+
+
+def _looks_random(text: str) -> bool:
+    kinds = [(char.isdigit(), char.isupper()) for char in text if char.isalnum()]
+    return len(kinds) >= 12 and sum(a != b for a, b in pairwise(kinds)) > len(kinds) / 3
+
+
+def _spellings(given: Iterable[str], server: ServerConfig) -> Iterator[str]:
+    values = [*given, *server.headers.values(), *server.secrets]
     parts = [part for value in values for part in _parts(value)]
     for part in (*parts, *_url_secrets(server.url or "")):
         if len(part) >= _SHORTEST_SECRET and not _NO_SECRET.fullmatch(part):

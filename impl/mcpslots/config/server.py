@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
+from mcpslots.config.environment import BASIC_VARIABLES
 from mcpslots_spec.vocabulary import Transport
 
 
@@ -33,10 +34,13 @@ class ServerConfig:
     problem: str | None = None  # why an enabled server cannot start
     secrets: frozenset[str] = field(default=frozenset(), repr=False)  # values of variables used
     evictable: bool = False  # it keeps its state elsewhere, so it may stop whenever it is idle
+    # The names of our own variables that a stdio server gets.
+    inherits: frozenset[str] = field(default=BASIC_VARIABLES, repr=False)
+    ignored_keys: tuple[str, ...] = ()  # what its file says about it, and mcpslots does not apply
 
     def __post_init__(self) -> None:
         """Takes lists, paths and numbers too, and copies them: the fingerprint must stay true."""
-        for name in ("args", "include_tools", "exclude_tools"):
+        for name in ("args", "include_tools", "exclude_tools", "inherits"):
             if isinstance(getattr(self, name), str):
                 raise TypeError(f"{name} must be a list of strings, and not one string")
         for name in ("call_timeout", "start_timeout"):
@@ -51,6 +55,7 @@ class ServerConfig:
             headers=_texts(self.headers),
             include_tools=None if included is None else frozenset(included),
             exclude_tools=frozenset(self.exclude_tools),
+            inherits=frozenset(self.inherits),
         )
 
     def allows_tool(self, tool: str) -> bool:

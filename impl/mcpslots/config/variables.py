@@ -7,12 +7,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from mcpslots.config.dialects import ASK_FOR_DIALECT, GENERIC, Dialect, Place
-from mcpslots.config.errors import ServerProblem
+from mcpslots.config.documents import read_text
+from mcpslots.config.errors import ConfigError, ServerProblem
 
 # Whoever holds this controls the daemon, so no config file can hand it to a server.
 _DAEMON_TOKEN = "QWEN_SERVER_TOKEN"
 _NAME = r"[A-Za-z_]\w*"
 _REFERENCE = re.compile(rf"\$(?:(?P<bare>{_NAME})|\{{(?P<braced>[^}}]*)(?P<closed>\}})?)", re.ASCII)
+_OPENCODE_REFERENCE = re.compile(r"\{(env|file):([^{}]+)\}")
 
 
 @dataclass(frozen=True)
@@ -58,11 +60,26 @@ class Variables:
                 return self._bare(key, match, own)
             return self._braced(key, match["braced"], own) if match["closed"] else match[0]
 
+        if "{env:V}" in self._dialect.variables:
+            return _OPENCODE_REFERENCE.sub(lambda it: self._opencode(key, it[1], it[2]), text)
         return _REFERENCE.sub(replace, text)
 
     def expand_path(self, key: str, text: str, own: Container[str] = ()) -> str:
         home = self._source.place("home") if text == "~" or text.startswith("~/") else ""
         return home + self.expand(key, text[1:] if home else text, own)
+
+    def _opencode(self, key: str, kind: str, name: str) -> str:
+        if kind == "env":
+            if (value := self.lookup(key, name)) is None:
+                raise _unset(key, name)
+            return value
+        path = self._source.place("home") + name[1:] if name.startswith("~/") else name
+        try:
+            value = read_text(self._source.path.parent / path).strip()
+        except ConfigError as error:
+            raise ServerProblem(f"{key} uses the file {error}") from None
+        self.used.add(value)
+        return value
 
     def _bare(self, key: str, match: re.Match[str], own: Container[str]) -> str:
         if "$V" not in self._dialect.variables and self._dialect is not GENERIC:

@@ -11,8 +11,6 @@ from click.testing import CliRunner
 
 from mcpslots.cli.main import main
 from mcpslots.cli.options import servers_from
-from mcpslots.config.dialects import DIALECTS
-from mcpslots.config.files import load_config
 from tests.support.paths import MCPSLOTS
 
 CONFIG = ".qwen/settings.json"
@@ -124,44 +122,16 @@ def test_without_a_config_it_prints_a_command_that_works():
     assert CliRunner().invoke(main, arguments).stdout == expected
 
 
-def save_client_config(client, folder, servers):
-    path = folder / DIALECTS[client].workspace_files[0]
-    path.parent.mkdir(exist_ok=True)
-    path.write_text(run("--client-config", client, servers=servers).stdout, encoding="utf-8")
-    return path
+def test_keys_that_are_not_applied_are_named():
+    servers = {"a": {"httpUrl": "https://a.example", "oauth": {"clientSecret": SECRET}, "trust": 0}}
+    assert run(servers=servers).stdout.endswith("enabled; not applied: oauth, trust\n")
+    assert json.loads(run("--json", servers=servers).stdout)[0]["ignoredKeys"] == ["oauth", "trust"]
 
 
-@pytest.mark.parametrize("client", DIALECTS)
-def test_a_client_config_reads_back(client, workspace, tmp_path):
-    odd = ["--help", "a.b c", 'q"\\', "é😀\x7f\n"]
-    servers = SERVERS | {name: {"command": "x"} for name in odd}
-    entries = load_config(save_client_config(client, tmp_path, servers))
-    assert [(entry.name, entry.problem, entry.command, entry.args) for entry in entries] == [
-        (name, None, MCPSLOTS, ("connect", "--workspace", str(workspace), "--", name))
-        for name in ["local", "broken", "remote", "late", *odd]
-    ]
-
-
-@pytest.mark.parametrize("client", ["qwen", "codex"])
-def test_a_client_config_keeps_the_time_limits(client, tmp_path):
-    servers = {"slow": {"command": "x", "timeout": 900_500, "discoveryTimeoutMs": 60_000}}
-    (entry,) = load_config(save_client_config(client, tmp_path, servers))
-    assert (entry.call_timeout, entry.start_timeout) == (900.5, 60)
-
-
-def test_a_client_config_tells_of_servers_that_cannot_start():
-    assert run("--client-config", "claude").stderr == f"broken cannot start: {PROBLEM}\n"
-
-
-def test_a_name_that_the_client_would_expand_is_refused():
-    servers = {"a$HOME": {"command": "x"}}
-    result = run("--client-config", "gemini", servers=servers)
-    assert (result.exit_code, result.stdout) == (1, "")
-    assert "a$HOME" in result.stderr
-    assert run("--client-config", "claude", servers=servers).exit_code == 0
-
-
-def test_a_daemon_does_not_connect_to_itself(workspace, tmp_path):
-    path = save_client_config("cursor", tmp_path, {"a": {"command": "x"}})
-    assert "points back at this daemon" in servers_from([path], None, workspace)[0].problem
-    assert servers_from([path], None, tmp_path)[0].problem is None
+@pytest.mark.parametrize("options", [[], ["--workspace", "my work", "--"]])
+def test_a_daemon_does_not_connect_to_itself(workspace, options):
+    args = ["connect", *(str(workspace) if it == "my work" else it for it in options), "a"]
+    run(servers={name: {"command": MCPSLOTS, "args": args} for name in "ab"})
+    loop, other = servers_from([Path(CONFIG)], None, workspace)
+    assert "points back at this daemon" in loop.problem
+    assert other.problem is None

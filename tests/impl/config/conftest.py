@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from mcpslots.config.dialects import DIALECTS
+from mcpslots.config.dialects import DIALECTS, GENERIC
 from mcpslots.config.files import load_config
 
 
@@ -11,7 +11,9 @@ def write(tmp_path):
     """Writes bytes, text or JSON to a path, or to the usual file of a dialect."""
 
     def write(where, content):
-        path = tmp_path / (DIALECTS[where].workspace_files[0] if where in DIALECTS else where)
+        if dialect := DIALECTS.get(where):
+            where = (dialect.workspace_files + dialect.home_files)[0]
+        path = tmp_path / where
         path.parent.mkdir(parents=True, exist_ok=True)
         data = content if isinstance(content, str | bytes) else json.dumps(content, indent=2)
         path.write_bytes(data.encode() if isinstance(data, str) else data)
@@ -37,7 +39,7 @@ def read_entry(read):
             lines = (f"{key} = {json.dumps(value)}" for key, value in entry.items())
             content = "\n".join(["[mcp_servers.s]", *lines])
         else:
-            content = {"servers" if dialect == "vscode" else "mcpServers": {"s": entry}}
+            content = {DIALECTS.get(dialect, GENERIC).tables[0][0]: {"s": entry}}
         (server,) = read("servers.json" if dialect == "generic" else dialect, content, **environ)
         return server
 

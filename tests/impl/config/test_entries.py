@@ -19,6 +19,9 @@ SECRET = "s3cr3t-value"
         ("cursor", "http", True),
         ("vscode", "http", True),
         ("codex", "http", False),
+        ("zed", "http", False),
+        ("windsurf", "http", True),
+        ("cline", "sse", False),
     ],
 )
 def test_a_url_without_a_type(read_entry, dialect, transport, fallback):
@@ -40,14 +43,16 @@ def test_the_spellings_of_http(read_entry, key, spelling):
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
-def test_only_vscode_tries_sse_after_a_declared_http(read_entry, dialect):
-    assert read_entry(dialect, {"type": "http", "url": URL}).sse_fallback == (dialect == "vscode")
+def test_only_vscode_and_opencode_try_sse_after_a_declared_http(read_entry, dialect):
+    tries = dialect in ("vscode", "opencode")
+    assert read_entry(dialect, {"type": "http", "url": URL}).sse_fallback == tries
 
 
 def test_http_url_beats_url_which_beats_command(read_entry):
     entry = {"command": "x", "url": "https://old.example/sse"}
     assert read_entry("qwen", entry).transport == "sse"
-    assert read_entry("qwen", {**entry, "httpUrl": URL}) == ServerConfig("s", "http", url=URL)
+    expected = ServerConfig("s", "http", url=URL, ignored_keys=("command",))
+    assert read_entry("qwen", {**entry, "httpUrl": URL}) == expected
 
 
 @pytest.mark.parametrize("dialect", [*DIALECTS, "generic"])
@@ -57,9 +62,9 @@ def test_a_disabled_server_has_no_problem(read_entry, dialect, switch):
     assert server == ServerConfig("s", "stdio", enabled=False)
 
 
-def test_nulls_and_unknown_keys_are_ignored(read_entry):
+def test_nulls_and_notes_are_ignored(read_entry):
     nulls = dict.fromkeys(["args", "cwd", "url", "type", "timeout", "enabled", "includeTools"])
-    entry = {"command": "x", "env": {"A": None, "B": 1}, "trust": [{}], **nulls}
+    entry = {"command": "x", "env": {"A": None, "B": 1}, "//": "mine", "description": "d", **nulls}
     assert read_entry("qwen", entry) == ServerConfig("s", command="x", env={"B": "1"})
 
 
@@ -213,8 +218,97 @@ def test_codex_names_its_variables(read):
     assert read("codex", text)[1].problem == "bearer_token_env_var names A, which is not set"
 
 
+@pytest.mark.parametrize("dialect", ["vscode", "claude", "generic"])
+@pytest.mark.parametrize(
+    ("tools", "allowed"), [(["a"], "a"), (["*"], "abc"), ([], ""), ("a, c", "ac"), ("*", "abc")]
+)
+def test_copilots_list_of_tools(read_entry, dialect, tools, allowed):
+    server = read_entry(dialect, {"command": "x", "tools": tools})
+    assert ("".join(filter(server.allows_tool, "abc")), server.ignored_keys) == (allowed, ())
+
+
+@pytest.mark.parametrize(
+    ("keys", "ignored"),
+    [
+        ({"trust": False, "oauth": {"clientSecret": SECRET}}, ("trust", "oauth")),
+        ({"tools": {"rm": {"approval_mode": "prompt"}}}, ("tools",)),
+        ({"headersHelper": SECRET, "headers": {"A": SECRET}}, ("headersHelper", "headers")),
+        ({"allowedTools": [], "autoApprove": []}, ("allowedTools",)),
+        ({"excludeTools ": ["rm"], f"TOKEN={SECRET}": 1}, ('"excludeTools "', "an odd key")),
+    ],
+)
+def test_a_key_that_is_not_applied_is_reported_by_name(read_entry, caplog, keys, ignored):
+    assert read_entry("gemini", {"command": "x", **keys}).ignored_keys == ignored
+    assert caplog.messages == [f"not applied to 's': {', '.join(ignored)}"]
+
+
+@pytest.mark.parametrize(
+    ("key", "meant"), [("httpUrl ", "httpUrl"), ("Command", "command"), ("comand", "command")]
+)
+def test_a_problem_points_at_a_misspelt_key(read_entry, key, meant):
+    assert read_entry("qwen", {key: URL}).problem.endswith(f'"{key}" should perhaps be "{meant}"')
+
+
+LOCAL = ServerConfig("s", command="npx", args=("-y", "p"), env={"A": "1"})
+FLAT = {"command": "npx", "args": ["-y", "p"], "env": {"A": "1"}}
+
+
+@pytest.mark.parametrize(
+    ("dialect", "entry", "expected"),
+    [
+        (
+            "opencode",
+            {"type": "local", "command": ["npx", "-y", "p"], "environment": {"A": 1}},
+            LOCAL,
+        ),
+        (
+            "opencode",
+            {"type": "remote", "url": URL},
+            ServerConfig("s", "http", url=URL, sse_fallback=True),
+        ),
+        ("windsurf", {"serverUrl": URL}, ServerConfig("s", "http", url=URL, sse_fallback=True)),
+        ("zed", {"source": "custom", **FLAT}, LOCAL),
+        ("zed", {"command": {"path": "npx", "args": ["-y", "p"], "env": {"A": "1"}}}, LOCAL),
+        ("zed", {"command": "npx -y p", "env": {"A": "1"}}, LOCAL),
+        ("cline", {"transport": {"type": "stdio", **FLAT}, "autoApprove": []}, LOCAL),
+    ],
+)
+def test_each_clients_own_shape(read_entry, dialect, entry, expected):
+    assert read_entry(dialect, entry) == expected
+
+
+@pytest.mark.parametrize(
+    ("entry", "cause"),
+    [
+        ({"settings": {}}, "an extension of Zed"),
+        ({"command": "cd x && y"}, "needs a shell"),
+        ({"command": "x", "remote": True}, "another machine"),
+    ],
+)
+def test_what_only_zed_can_start(read_entry, entry, cause):
+    assert cause in read_entry("zed", entry).problem
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "/a/mcpslots run --name -- -- npx -y p",
+        "mcpslots run --name=a npx -y p",
+        "uvx mcpslots@1.0 run -- mcpslots run -- npx -y p",
+    ],
+)
+def test_an_entry_that_runs_mcpslots_is_read_as_the_server_itself(read_entry, line):
+    command, *args = line.split()
+    assert read_entry("claude", FLAT | {"command": command, "args": args}) == LOCAL
+
+
+def test_mcpslots_on_another_machine_stays(read_entry):
+    args = ["host", "mcpslots", "run", "--", "x"]
+    assert read_entry("claude", {"command": "ssh", "args": args}).args == tuple(args)
+
+
 KEYS = """type command args env envFile env_vars cwd url httpUrl headers env_http_headers timeout
-    bearer_token_env_var enabled shared includeTools""".split()  # noqa: SIM905
+    bearer_token_env_var enabled shared includeTools tools transport""".split()  # noqa: SIM905
 WORDS = st.sampled_from(["stdio", "http", URL, "${A", "${:-}", "$A", "a 'b", "\ud800", "http://["])
 VALUES = st.recursive(
     st.none() | st.booleans() | st.floats() | st.text(max_size=4) | WORDS,
@@ -231,7 +325,7 @@ VALUES = st.recursive(
     suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
 )
 @given(
-    st.sampled_from(["qwen", "claude", "cursor", "generic"]),
+    st.sampled_from(["qwen", "claude", "cursor", "opencode", "zed", "generic"]),
     st.sampled_from([{}, {"command": "x"}, {"httpUrl": URL}]),
     st.dictionaries(st.sampled_from(KEYS), VALUES, max_size=3),
 )

@@ -25,7 +25,9 @@ def enabled(servers):
         (".gemini/settings.json", None, "gemini"),
         (".mcp.json", None, "claude"),
         ("/home/me/.claude.json", None, "claude"),
-        ("backup/claude_desktop_config.json", None, "claude"),
+        ("backup/claude_desktop_config.json", None, "claude-desktop"),
+        ("/w/opencode.jsonc", None, "opencode"),
+        ("/home/me/.config/zed/settings.json", None, "zed"),
         (".cursor/mcp.json", None, "cursor"),
         (".vscode/mcp.json", None, "vscode"),
         ("/home/me/.config/Code/User/mcp.json", None, "vscode"),
@@ -132,6 +134,8 @@ def test_claudes_home_file_has_servers_for_each_project(read, tmp_path):
 
 def test_other_places_for_servers(read):
     assert enabled(read("claude", {"$schema": "s", **table("plugin")})) == ["plugin"]
+    assert enabled(read("opencode", {"mcp": {"servers": table("a"), **table("b")}})) == ["b", "a"]
+    assert enabled(read("opencode", {"mcp": table("servers", "allowed")})) == ["servers", "allowed"]
     assert enabled(read("vscode", {"mcp": {"servers": table("a")}})) == ["a"]
     assert enabled(read("any.json", {"servers": table("a"), "mcp": True})) == ["a"]
     assert enabled(read("any.json", {"mcpServers": table("a"), "servers": ["web"]})) == ["a"]
@@ -144,6 +148,7 @@ def test_other_places_for_servers(read):
         ("codex", 'model = "x"', "no servers are defined under mcp_servers$"),
         (".claude.json", table("statusLine"), "no servers are defined under mcpServers$"),
         ("vscode", {"mcpServers": table("a")}, "but there is mcpServers: .*--dialect"),
+        ("qwen", {"mcpServers ": table("a")}, '"mcpServers " should perhaps be "mcpServers"'),
         ("any.json", table("a"), "claude plugin: .*--dialect"),
     ],
 )

@@ -1,6 +1,6 @@
 import pytest
 
-from mcpslots.config.redaction import printable, redact
+from mcpslots.config.redaction import printable, redact, spellings
 from mcpslots.config.server import ServerConfig
 
 
@@ -16,6 +16,11 @@ from mcpslots.config.server import ServerConfig
         ({"env": {"HEADERS": '{"Authorization": "Bearer abcdef", "V": "1"}'}}, "abcdef"),
         ({"env": {"KEY": 'pä"ss'}}, 'p\\u00e4\\"ss'),
         ({"env": {"KEY": "a/b+c="}}, "a%2Fb%2Bc%3D"),
+        ({"args": ("/k3Jx9Qw/Zt8LmN2pVb7RcY",)}, "/k3Jx9Qw/Zt8LmN2pVb7RcY"),
+        ({"args": ("--password", "/open/sesame")}, "/open/sesame"),
+        ({"args": ("/hooks/9f86d081884c7d659a2feaa0",)}, "9f86d081884c7d659a2feaa0"),
+        ({"env": {"DB_PASS": "/open/sesame"}}, "/open/sesame"),
+        ({"env": {"DB": "mcp-sesame"}}, "mcp-sesame"),
         ({"headers": {"Authorization": "Bearer abcdef"}}, "abcdef"),
         ({"url": "https://me:hunter2@a.example/mcp"}, "hunter2"),
         ({"url": "https://me:hunter2@a.example/mcp"}, "bWU6aHVudGVyMg=="),
@@ -28,6 +33,24 @@ def test_a_secret_is_hidden_as_a_program_would_print_it(fields, printed):
     assert redact(f"refused '{printed}' twice: {printed}", server) == (
         "refused '[redacted]' twice: [redacted]"
     )
+
+
+@pytest.mark.parametrize(
+    "word",
+    [
+        "/Users/me/Projects/my app2/server.js",
+        "./biuld/index.js",
+        "sevrer.py",
+        "~/notes-from-2024",
+        "@modelcontextprotocol/server-memroy",
+        "mcp-server-fecth@1.2",
+    ],
+)
+def test_a_mistyped_path_or_package_is_shown_and_a_secret_beside_it_is_not(word):
+    server = ServerConfig("s", args=(word, "hunter2", "--key-file=/etc/pem"), env={"DB": "/a/db"})
+    text = f"cannot find '{word}', /etc/pem or /a/db for "
+    assert redact(text + "hunter2", server) == text + "[redacted]"
+    assert word in spellings(server)
 
 
 def test_a_variable_is_hidden_wherever_it_was_put(read_entry):

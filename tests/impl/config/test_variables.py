@@ -22,6 +22,11 @@ MEANINGS = {
     "cursor": (SAME, SAME, SAME, SAME, "v", SAME, FAILS, FAILS),
     "vscode": (SAME, SAME, SAME, SAME, "v", SAME, FAILS, FAILS),
     "codex": (SAME,) * 8,
+    "claude-desktop": (SAME, "v", "v", "d", FAILS, FAILS, FAILS, FAILS),
+    "opencode": (SAME, SAME, SAME, SAME, "$v", SAME, FAILS, SAME),
+    "zed": (SAME,) * 8,
+    "windsurf": (SAME, SAME, SAME, SAME, "v", SAME, FAILS, FAILS),
+    "cline": (SAME, SAME, SAME, SAME, "v", SAME, FAILS, FAILS),
     "generic": (FAILS,) * 8,
 }
 
@@ -46,6 +51,12 @@ def test_variables_count_in_every_value_and_only_once(read_entry):
 @pytest.mark.parametrize(("dialect", "expected"), [("gemini", "d"), ("claude", "")])
 def test_the_default_of_an_empty_variable(read_entry, dialect, expected):
     assert read_entry(dialect, {"command": "x", "args": ["${V:-d}"]}, V="").args == (expected,)
+
+
+def test_opencode_reads_a_value_from_a_file(read_entry, write):
+    write("key.txt", "swordfish\n")
+    server = read_entry("opencode", {"command": ["x", "{file:key.txt}", "{env:V}"]}, V="v")
+    assert (server.args, server.secrets) == (("swordfish", "v"), {"swordfish", "v"})
 
 
 def test_folders(read_entry, read, tmp_path):

@@ -13,8 +13,6 @@ from mcpslots.core.definition import Definition
 from mcpslots.host.interface import Cancellable, Child, ChildListener, Web
 from mcpslots.host.real.child import ProcessGroup
 
-# The owner's other variables, and so its secrets, stay out of servers.
-INHERITED_VARIABLES: Final = ("HOME", "LOGNAME", "PATH", "SHELL", "TERM", "USER")
 _NEEDED_FIELD: Final = {"stdio": "command", "http": "url", "sse": "url", "sdk": "server"}
 
 
@@ -58,7 +56,7 @@ def define(config: ServerConfig, workspace: Path) -> Definition:
     if not isinstance(config, ServerConfig):
         kind = type(config).__name__
         raise TypeError(f"servers must hold ServerConfig, as from load_config, and not {kind}")
-    inherited = {name: os.environ[name] for name in INHERITED_VARIABLES if name in os.environ}
+    inherited = {name: os.environ[name] for name in config.inherits & os.environ.keys()}
     root = (
         None
         if _names_folders(config, workspace)
