@@ -8,7 +8,18 @@ from mcpslots.cli.lazy_group import LazyGroup
 @click.group(
     cls=LazyGroup,
     package="mcpslots.cli",
-    names=["run", "status", "ui", "logs", "restart", "stop", "servers", "serve", "connect"],
+    names=[
+        "setup",
+        "run",
+        "status",
+        "ui",
+        "logs",
+        "restart",
+        "stop",
+        "servers",
+        "serve",
+        "connect",
+    ],
 )
 @click.version_option(package_name="mcpslots")
 def main() -> None:

@@ -1,0 +1,108 @@
+"""`mcpslots setup`."""
+
+import os
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+
+import click
+
+from mcpslots.config.errors import ConfigError
+from mcpslots.config.redaction import printable
+from mcpslots.setup.changes import carry_out, own_program, propose
+from mcpslots.setup.plan import Planner, Step
+from mcpslots.setup.policies import Policies
+from mcpslots.setup.targets import Target, find_targets
+
+
+@click.command()
+@click.option("--dry-run", is_flag=True, help="Show the change, and write nothing.")
+@click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+@click.option("--undo", is_flag=True, help="Give each server its own command back.")
+@click.argument(
+    "files", nargs=-1, type=click.Path(readable=False, path_type=Path), metavar="[FILE]..."
+)
+def setup(dry_run: bool, yes: bool, undo: bool, files: tuple[Path, ...]) -> None:
+    """Put `mcpslots run` before each stdio server in your clients' config files.
+
+    It finds your own files and this project's. A file that git tracks is changed only if you name
+    it. With FILE, no other file is changed.
+    """
+    planner = Planner(None if undo else _program(), Policies(Path.cwd(), os.environ))
+    try:
+        targets = find_targets(files, Path.cwd(), os.environ)
+    except ConfigError as error:
+        raise click.ClickException(str(error)) from None
+
+    plans: dict[Target, list[Step]] = {}
+    has_failed = False
+    for target in targets:
+        try:
+            steps = propose(planner, target)
+        except ConfigError as error:
+            click.echo(f"Not changed: {error}", err=True)
+            has_failed = True
+            continue
+        if steps or files:
+            _show(target, steps)
+        if any(step.edits for step in steps):
+            plans[target] = steps
+
+    if not plans:
+        click.echo("Nothing to change." if targets else "No client's config file was found.")
+    elif dry_run:
+        click.echo(f"This would change {_amount(plans)}. Nothing was written.")
+    else:
+        if not yes:
+            _ask(f"Change {_amount(plans)}?")
+        done = {target: steps for target, steps in plans.items() if _save(planner, target, steps)}
+        has_failed = has_failed or done != plans
+        if done:
+            advice = "" if undo else " To go back, run: mcpslots setup --undo"
+            click.echo(f"Changed {_amount(done)}. Restart your clients.{advice}")
+    sys.exit(int(has_failed))
+
+
+def _program() -> str:
+    if sys.platform == "win32":
+        raise click.ClickException("the daemon needs Linux or macOS; on Windows, use WSL")
+    program = own_program()
+    # uvx runs a program from that folder of its cache, and may delete it at any time.
+    if program is None or "archive-v0" in Path(program).parts:
+        raise click.ClickException("install mcpslots first, so that your clients can run it")
+    return program
+
+
+def _show(target: Target, steps: list[Step]) -> None:
+    lines = [f"{_short(target.path)} ({target.dialect.title})"]
+    for step in steps:
+        project = f" (in {_short(Path(step.keys[1]))})" if step.keys[0] == "projects" else ""
+        remark = f": {step.remark}" if step.remark else ""
+        lines.append(f"  {step.action:6}  {step.keys[-1]}{project}{remark}")
+    if not steps:
+        lines.append("  It has no server to change.")
+    click.echo("\n".join(map(printable, lines)) + "\n")
+
+
+def _ask(question: str) -> None:
+    if sys.stdin is None or not sys.stdin.isatty():
+        raise click.ClickException("there is no terminal to ask on; give --yes to make this change")
+    click.confirm(question, abort=True)
+
+
+def _save(planner: Planner, target: Target, steps: list[Step]) -> bool:
+    try:
+        carry_out(planner, target, steps)
+    except ConfigError as error:
+        click.echo(f"Not changed: {error}", err=True)
+        return False
+    return True
+
+
+def _amount(plans: Mapping[Target, list[Step]]) -> str:
+    servers = sum(bool(step.edits) for steps in plans.values() for step in steps)
+    return f"{servers} server{'s' * (servers != 1)} in {len(plans)} file{'s' * (len(plans) != 1)}"
+
+
+def _short(path: Path) -> str:
+    return str("~" / path.relative_to(Path.home()) if path.is_relative_to(Path.home()) else path)

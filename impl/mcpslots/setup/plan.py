@@ -1,0 +1,201 @@
+"""What to do with each entry of one file, and the text that results."""
+
+import os
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal, TypeAlias
+
+from mcpslots.config.dialects import Dialect, Keys
+from mcpslots.config.documents import Repeated, parse_document
+from mcpslots.config.entries import fields_of, runs_elsewhere, transport_of
+from mcpslots.config.errors import ConfigError, KeyProblem, ServerProblem
+from mcpslots.config.fields import Fields
+from mcpslots.config.keys import misspelling
+from mcpslots.config.tables import server_tables, value_at
+from mcpslots.config.wrapping import PROGRAM, WRAPPED_LINE, own_arguments
+from mcpslots.setup.launch import Edit, Launch, edited
+from mcpslots.setup.policies import Policies
+from mcpslots.setup.spans import Span, find_spans
+from mcpslots.setup.targets import Target
+
+Action: TypeAlias = Literal["wrap", "repair", "unwrap", "keep", "leave"]
+
+# What no client and no shell takes for anything but text.
+_PLAIN = r"\w./@+-"
+
+
+@dataclass(frozen=True)
+class Step:
+    keys: Keys  # the way to the entry. The last is the server's name.
+    action: Action
+    remark: str = ""  # never holds an argument, which may be a secret
+    edits: list[Edit] = field(default_factory=list, repr=False)
+    adds_args: bool = False
+
+
+@dataclass(frozen=True)
+class Planner:
+    program: str | None  # the path of mcpslots, or None to undo
+    policies: Policies
+
+    def steps(self, target: Target, text: str) -> list[Step]:
+        """Raises `ConfigError` if the text cannot be read."""
+        entries = _entries(target, text)
+        spans = find_spans(text, toml=target.dialect.toml) if entries else {}
+        steps = []
+        for keys, entry in entries.items():
+            try:
+                launch = _launch(keys, entry, text, spans, target.dialect)
+                steps.append(self._step(target, keys, entry, launch))
+            except (ServerProblem, ConfigError) as reason:
+                if self.program or PROGRAM in str(fields_of(entry).raw.get("command")):
+                    steps.append(Step(keys, "leave", str(reason)))
+        return steps
+
+    def _step(self, target: Target, keys: Keys, entry: object, launch: Launch) -> Step:
+        if target.obstacle and not (target.is_recorded and launch.wrapper):
+            if launch.wrapper:
+                return Step(keys, "keep", f"it is wrapped, but {target.obstacle}")
+            raise ServerProblem(target.obstacle)
+        if self.program is None:
+            if not launch.wrapper:
+                raise ServerProblem("setup did not write it")
+            had_args = keys not in target.added_args
+            return Step(keys, "unwrap", edits=launch.unwrap(had_args=had_args))
+        if launch.wrapper == self.program:
+            return Step(keys, "keep", "it is wrapped already")
+        if launch.wrapper:
+            is_line = bool(WRAPPED_LINE.match(launch.words[0]))
+            _check_program(self.program, target.dialect, is_line)
+            remark = f"{launch.wrapper} becomes {self.program}"
+            return Step(keys, "repair", remark, launch.repair(self.program))
+
+        _check_entry(fields_of(entry).raw, launch.words)
+        project = Path(keys[1]) if keys[0] == "projects" else target.project
+        if rule := self.policies.obstacle(target.dialect, keys[-1], launch.words, project):
+            raise ServerProblem(rule)
+        step = _wrap(keys, launch, self.program, target.dialect)
+        if self.policies.needs_new_approval(target.path, keys[-1]):
+            step = replace(step, remark=f"{step.remark} (Qwen Code will ask for approval again)")
+        return step
+
+
+def new_text(target: Target, text: str, steps: list[Step]) -> str:
+    """The text after the steps. It is parsed again, so that a fault here harms no file."""
+    result = edited(text, (edit for step in steps for edit in step.edits))
+    if _entries(target, result).keys() != _entries(target, text).keys():
+        raise ConfigError(target.path, "the change would have damaged it; please report this")
+    return result
+
+
+def _entries(target: Target, text: str) -> dict[Keys, object]:
+    document = parse_document(target.path, re.sub("\r\n?", "\n", text), toml=target.dialect.toml)
+    projects = value_at(document, "projects")
+    try:
+        tables = server_tables(
+            Fields(document),
+            target.path,
+            target.dialect,
+            list(projects) if isinstance(projects, dict) else [],
+        )
+    except KeyProblem as problem:
+        raise ConfigError(target.path, str(problem)) from None
+    return {(*keys, name): entry for keys in tables for name, entry in tables[keys].items()}
+
+
+def _launch(
+    keys: Keys, entry: object, text: str, spans: Mapping[Keys, Span], dialect: Dialect
+) -> Launch:
+    """Raises `ServerProblem` for an entry that has no command line to change."""
+    if isinstance(entry, Repeated):
+        raise ServerProblem("it is defined twice in this file")
+    fields = fields_of(entry)
+    try:
+        transport, _ = transport_of(fields, dialect)
+    except ServerProblem as problem:
+        if fields.raw.get("command") or not fields.raw.get("url"):
+            raise ServerProblem(f"{problem}{misspelling(fields.raw)}") from None
+        transport = "http"
+    if transport != "stdio":
+        raise ServerProblem("it is not a stdio server" if transport == "sdk" else "it is remote")
+
+    for *table, key in _places_of_command(keys):
+        if command := spans.get((*table, key)):
+            break
+    else:
+        raise ServerProblem("it has no command")
+    args = spans.get((*table, "args"))
+    if command.is_repeated or (args and args.is_repeated):
+        raise ServerProblem("its command or args is written twice")
+    if args and text[args.start] != "[":
+        raise ServerProblem("args must be a list")
+    if command.items and dialect.command_is_list and not args:
+        words = fields.texts("command") or []
+    elif text[command.start] in "\"'" and fields.text("command"):
+        words = [fields.text("command") or "", *(fields.texts("args") or [])]
+    else:
+        raise ServerProblem("command must be a string that is not empty")
+    return Launch(text, dialect.toml, words, command, args)
+
+
+def _places_of_command(entry: Keys) -> Iterator[Keys]:
+    yield (*entry, "transport", "command")  # Cline
+    yield (*entry, "command", "path")  # older versions of Zed
+    yield (*entry, "command")
+
+
+def _check_entry(entry: Mapping[str, object], words: list[str]) -> None:
+    line = [*words[0].split(), *words[1:]]
+    if (own_arguments(words) or own_arguments(line))[:1] == ["connect"]:
+        raise ServerProblem("it runs `mcpslots connect`; put its own command back first")
+    if own_arguments(words) or re.search(rf"\b{PROGRAM} (run|connect)\b", " ".join(words)):
+        raise ServerProblem("it runs mcpslots in a way of its own")
+    if key := runs_elsewhere(entry):
+        raise ServerProblem(f"{key} puts it on another machine")
+    if entry.get("sandboxEnabled"):
+        raise ServerProblem("sandboxEnabled is set, and the daemon is outside that sandbox")
+    if value_at(entry, "dev", "debug"):
+        raise ServerProblem("dev.debug is set, and the debugger needs the server's own command")
+    if entry.get("remoteConfigured"):
+        raise ServerProblem("remoteConfigured is set, so your organisation manages it")
+
+
+def _wrap(keys: Keys, launch: Launch, program: str, dialect: Dialect) -> Step:
+    command, *args = launch.words
+    is_line = not launch.is_list and _is_line(command, args, dialect)
+    _check_program(program, dialect, is_line)
+    # The name is only a label. A client must find no variable in it.
+    unfit = f"[^{_PLAIN}]" if is_line else "[${]|^~|^$"
+    name = "".join(c if c.isprintable() else "_" for c in re.sub(unfit, "_", keys[-1])) or "_"
+    shown = os.path.basename(command.split()[0] if command.split() else command)
+    shown += " ..." if args or command.split()[1:] else ""
+    remark = f"{PROGRAM} run --name {name} -- {shown}"
+    if is_line:
+        return Step(keys, "wrap", remark, launch.wrap_line(program, name))
+    adds_args = launch.args is None and not launch.is_list
+    return Step(keys, "wrap", remark, launch.wrap(program, name), adds_args)
+
+
+def _is_line(command: str, args: list[str], dialect: Dialect) -> bool:
+    """Whether the client reads the command as more than the name of a program."""
+    if dialect.uses_shell and not args:
+        if re.search(r"[|&;<>()`\n]|^\s*(\w+=|(exec|command)\s)", command):
+            raise ServerProblem('its command needs a shell: write it as "sh" with "-c" in args')
+        return not re.fullmatch(f"[{_PLAIN}]+", command) and not os.path.isfile(command)
+    if dialect.splits_command and not dialect.uses_shell and len(command.split()) > 1:
+        is_line = not os.path.isfile(command)
+    elif re.match(r"[\w.-]+\s", command):
+        raise ServerProblem("command must be the program alone: move the rest to args")
+    else:
+        is_line = False
+    if command.startswith("~") and not dialect.tilde_in_args:
+        raise ServerProblem("a ~ in args may not be replaced: write its command in full")
+    return is_line
+
+
+def _check_program(program: str, dialect: Dialect, is_line: bool) -> None:
+    is_split = is_line or (dialect.splits_command and not dialect.uses_shell)
+    if re.search(f"[^{_PLAIN}]" if is_split else r"\$[{\w]|\{(env|file):", program):
+        raise ServerProblem(f"the client would misread the path {program}; install it elsewhere")

@@ -1,0 +1,45 @@
+import json
+import os
+
+import pytest
+from click.testing import CliRunner
+
+from mcpslots.cli.main import main
+
+
+@pytest.fixture(autouse=True)
+def home(tmp_path, monkeypatch):
+    """A scratch HOME, with ~/project as the current folder and no rules of an administrator."""
+    (tmp_path / "project").mkdir()
+    monkeypatch.chdir(tmp_path / "project")
+    for name in [name for name in os.environ if name.endswith(("_HOME", "_CONFIG_DIR"))]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(tmp_path))
+    monkeypatch.setattr("mcpslots.config.switches.MANAGED_CLAUDE_FOLDERS", [tmp_path / "etc"])
+    monkeypatch.setattr("mcpslots.setup.policies.CODEX_REQUIREMENTS", tmp_path / "etc/codex.toml")
+    return tmp_path
+
+
+@pytest.fixture
+def write(home):
+    def write(name, content):
+        path = home / name
+        path.parent.mkdir(parents=True, exist_ok=True)
+        data = content if isinstance(content, str | bytes) else json.dumps(content, indent=2)
+        path.write_bytes(data.encode() if isinstance(data, str) else data)
+        return path
+
+    return write
+
+
+@pytest.fixture
+def setup(monkeypatch):
+    """Runs the command, as if it were installed at `program`, and returns what it printed."""
+
+    def setup(*arguments, program="/bin/mcpslots", status=0):
+        monkeypatch.setattr("mcpslots.cli.setup.own_program", lambda: program)
+        result = CliRunner().invoke(main, ["setup", *map(str, arguments)], catch_exceptions=False)
+        assert result.exit_code == status, result.output
+        return result.output
+
+    return setup

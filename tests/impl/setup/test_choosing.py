@@ -1,0 +1,212 @@
+"""Which files and entries setup changes, what it leaves, and what it says."""
+
+import json
+import os
+import pty
+import subprocess
+
+import pytest
+
+from tests.support.paths import MCPSLOTS
+
+SECRET = "s3cr3t-value"
+ENTRY = {"command": "x", "args": [SECRET], "env": {"KEY": SECRET}}
+USUAL = {"mcpServers": {"s": ENTRY}}
+CODEX = '[mcp_servers.s]\ncommand = "x"\nargs = ["a"]\n'
+OPENCODE = {"mcp": {"s": {"type": "local", "command": ["x"]}}}
+FILES = {
+    ".claude.json": USUAL | {"projects": {"/other": USUAL}},
+    ".codeium/windsurf/mcp_config.json": USUAL,
+    ".cline/data/settings/cline_mcp_settings.json": USUAL,
+    ".config/opencode/opencode.jsonc": OPENCODE,
+    ".config/zed/settings.json": {"context_servers": {"s": ENTRY}},
+    "project/.mcp.json": USUAL,
+    "project/.vscode/mcp.json": {"servers": {"s": ENTRY}},
+    "project/.zed/settings.json": {"context_servers": {"s": ENTRY}},
+    "project/opencode.json": OPENCODE,
+}
+for folder in ("", "project/"):
+    names = (".cursor/mcp.json", ".gemini/settings.json", ".qwen/settings.json")
+    FILES |= {folder + name: USUAL for name in names} | {f"{folder}.codex/config.toml": CODEX}
+for folder in (".config", "Library/Application Support"):
+    cline = "Code/User/globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json"
+    FILES |= {f"{folder}/Claude/claude_desktop_config.json": USUAL, f"{folder}/{cline}": USUAL}
+    FILES[f"{folder}/Code/User/mcp.json"] = {"servers": {"s": ENTRY}}
+
+
+def is_wrapped(path):
+    return "mcpslots" in path.read_text()
+
+
+def git(*arguments):
+    subprocess.run(["git", *arguments], check=True, capture_output=True)
+
+
+def test_the_files_of_all_eleven_clients_are_found_and_restored(write, setup, home, monkeypatch):
+    before = {path: path.read_bytes() for path in map(write, FILES, FILES.values())}
+    assert "This would change 24 servers in 23 files" in setup("--dry-run", "--yes")
+    assert not any(map(is_wrapped, before)) and not (home / ".mcpslots").exists()
+
+    said = setup("--yes")
+    assert all(map(is_wrapped, before))
+    assert len({line.split("(")[1] for line in said.splitlines() if line.startswith("~")}) == 11
+    assert "  wrap    s (in /other): mcpslots run --name s -- x ...\n" in said
+    records = list((home / ".mcpslots/setup").iterdir())
+    assert SECRET not in said + "".join(record.read_text() for record in records)
+    assert {path.stat().st_mode & 0o77 for path in (*records, records[0].parent)} == {0}
+
+    monkeypatch.chdir("/")
+    assert "Changed 24 servers" in setup("--yes", program="/moved/mcpslots")
+    setup("--yes", "--undo")
+    assert {path: path.read_bytes() for path in before} == before
+    assert not any(record.exists() for record in records)
+
+
+def test_a_variable_moves_a_clients_file(write, setup, home, monkeypatch):
+    files = {
+        "CLAUDE_CONFIG_DIR": write("CLAUDE_CONFIG_DIR/.claude.json", USUAL),
+        "CODEX_HOME": write("CODEX_HOME/config.toml", CODEX),
+        "GEMINI_CLI_HOME": write("GEMINI_CLI_HOME/.gemini/settings.json", USUAL),
+        "QWEN_HOME": write("QWEN_HOME/settings.json", USUAL),
+        "XDG_CONFIG_HOME": write("XDG_CONFIG_HOME/opencode/opencode.json", OPENCODE),
+    }
+    for name in files:
+        monkeypatch.setenv(name, str(home / name))
+    setup("--yes")
+    assert all(map(is_wrapped, files.values()))
+
+
+def test_a_file_that_git_tracks_changes_only_when_it_is_named(write, setup, home, monkeypatch):
+    tracked, untracked = write("project/.mcp.json", USUAL), write("project/opencode.json", OPENCODE)
+    linked = write("project/dotfiles/claude", USUAL)
+    (home / ".claude.json").symlink_to(linked)
+    git("init")
+    git("add", ".mcp.json", "dotfiles")
+    monkeypatch.chdir("dotfiles")
+    assert setup("--yes").count("leave   s: git tracks the file; name the file") == 2
+    assert list(map(is_wrapped, (tracked, linked, untracked))) == [False, False, True]
+    setup("--yes", "../.mcp.json")
+    assert list(map(is_wrapped, (tracked, linked))) == [True, False]
+    setup("--yes", "--undo")
+    assert not is_wrapped(tracked)
+    monkeypatch.setenv("PATH", "/nowhere")
+    assert setup("--yes").count("git cannot tell") == 3
+
+
+@pytest.mark.parametrize(
+    ("entry", "reason"),
+    [
+        ({"url": "http://127.0.0.1:4170/mcp/s"}, "it is remote"),
+        ({"type": "http", "url": "https://a.example", "command": "x"}, "it is remote"),
+        ({"command": "/a/mcpslots", "args": ["connect", "--", "s"]}, "`mcpslots connect`"),
+        ({"command": "mcpslots", "args": ["run", "--", "x"]}, "a way of its own"),
+        ({"command": "sh", "args": ["-c", "mcpslots run -- x"]}, "a way of its own"),
+        ({"command": "x", "sandboxEnabled": True}, "sandboxEnabled"),
+        ({"command": "x", "dev": {"debug": {"type": "node"}}}, "debugger"),
+        ({"command": "x", "args": SECRET}, "args must be a list"),
+        ({"command": f"x {SECRET}"}, "move the rest to args"),
+        ({"command": "~/x"}, "write its command in full"),
+        ({"command": 1}, "must be a string"),
+        ({"comand": "x"}, 'should perhaps be "command"'),
+        ('{"command": "x", "command": "x"}', "written twice"),
+        ('{"command": "x"}, "s": {"command": "y"}', "defined twice"),
+    ],
+)
+def test_an_entry_is_left_with_the_reason(write, setup, entry, reason):
+    text = '{"mcpServers": {"s": %s}}' % (entry if isinstance(entry, str) else json.dumps(entry))
+    path = write(".claude.json", text)
+    said = setup("--yes")
+    assert "  leave   s: " in said and reason in said and SECRET not in said
+    setup("--yes", "--undo")
+    assert path.read_text() == text
+
+
+def test_a_line_for_zeds_shell_is_left(write, setup):
+    servers = {"a": {"command": "cd a && x"}, "b": {"command": f"KEY={SECRET} x"}}
+    write(".config/zed/settings.json", {"context_servers": servers})
+    assert setup("--yes").count("needs a shell") == 2
+
+
+@pytest.mark.parametrize(
+    ("program", "fits_claude"), [("/a b/mcpslots", True), ("/${A}/mcpslots", False)]
+)
+def test_our_path_is_not_written_where_a_client_would_misread_it(
+    write, setup, program, fits_claude
+):
+    cursor, claude = write(".cursor/mcp.json", USUAL), write(".claude.json", USUAL)
+    assert "would misread the path" in setup("--yes", program=program)
+    assert (is_wrapped(cursor), is_wrapped(claude)) == (False, fits_claude)
+
+
+def rule(key, *command):
+    return {key: [{"serverName": "other"}, {"serverCommand": command}]}
+
+
+@pytest.mark.parametrize(
+    ("file", "other", "content", "reason"),
+    [
+        (".claude.json", "etc/managed-settings.json", rule("allowedMcpServers", "y"), "allowedMcp"),
+        (".claude.json", ".claude/settings.json", rule("deniedMcpServers", "x", SECRET), "denied"),
+        (".claude.json", ".claude/settings.json", rule("deniedMcpServers", "y"), None),
+        (".codex/config.toml", "etc/codex.toml", 'mcp_servers.s.identity.command = "x"', "allows"),
+        (".codex/config.toml", "project/.codex/config.toml", "mcp_servers.s.args = []", "merged"),
+        (".codex/config.toml", "project/.codex/config.toml", "mcp_servers.s.cwd = 'a'", None),
+        (
+            ".gemini/settings.json",
+            "project/.gemini/settings.json",
+            {"tools": {"sandbox": 1}},
+            "sandb",
+        ),
+    ],
+)
+def test_a_rule_that_rests_on_the_command_keeps_its_effect(
+    write, setup, file, other, content, reason
+):
+    path = write(file, FILES[file])
+    write(other, content)
+    assert (reason or "Changed") in setup("--yes")
+    assert is_wrapped(path) == (reason is None)
+
+
+def test_another_project_of_codex_that_replaces_the_arguments_is_seen(write, setup, home):
+    write("other/.codex/config.toml", 'mcp_servers.s.args = ["b"]')
+    write(".codex/config.toml", f'{CODEX}[projects."{home}/other"]\ntrust_level = "trusted"')
+    assert "leave   s: its command and args are merged from" in setup("--yes")
+
+
+def test_a_lost_approval_is_announced(write, setup, home):
+    write("project/.qwen/settings.json", USUAL)
+    write(".qwen/mcpApprovals.json", {f"{home}/project": {"s": {"status": "approved"}}})
+    assert "Qwen Code will ask for approval again" in setup("--dry-run")
+
+
+def test_an_unreadable_file_is_reported_and_harms_no_other(write, setup):
+    broken, good = write(".claude.json", '{\n"mcpServers": {'), write(".cursor/mcp.json", USUAL)
+    for undo in ([], ["--undo"]):
+        assert f"Not changed: {broken}:2: not valid JSON" in setup("--yes", *undo, status=1)
+        assert (broken.read_text(), is_wrapped(good)) == ('{\n"mcpServers": {', not undo)
+    assert "gone.json: cannot be read" in setup("gone.json", status=1)
+
+
+def test_a_record_of_a_later_version_is_not_misread(write, setup):
+    write(".mcpslots/setup/a.json", {"version": 2})
+    assert "a later version" in setup("--undo", status=1)
+
+
+def test_without_a_terminal_it_needs_yes(write, setup):
+    path = write(".claude.json", USUAL)
+    assert "no terminal to ask on; give --yes" in setup(status=1)
+    assert not is_wrapped(path)
+
+
+@pytest.mark.parametrize("answer", ["y", ""])
+def test_on_a_terminal_it_asks_and_writes_its_own_path(write, answer):
+    path = write(".claude.json", USUAL)
+    keyboard, terminal = pty.openpty()
+    with open(keyboard, "w") as keys, open(terminal) as stdin:
+        print(answer, file=keys, flush=True)
+        command = [os.path.relpath(MCPSLOTS), "setup"]
+        said = subprocess.run(command, stdin=stdin, capture_output=True, text=True).stdout
+    assert "Change 1 server in 1 file? [y/N]" in said
+    written = json.loads(path.read_text())["mcpServers"]["s"]["command"]
+    assert written == (MCPSLOTS if answer else "x")
