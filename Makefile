@@ -2,9 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 ENV := .venv/.installed
 NODE_MODULES := tests/interop/node_modules/.package-lock.json
-export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/node/bin:$(PATH)
+export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/node/bin:$(CURDIR)/.tools/etcd/bin:$(PATH)
 
-.PHONY: verify test test-checkers lint docs interop mutants power bench node browser lock
+.PHONY: verify test test-checkers lint docs interop mutants power bench node etcd browser lock
 
 verify: $(ENV)
 	$(BIN)/mcpslots-check verify
@@ -25,7 +25,7 @@ lint: $(ENV)
 docs: $(ENV)
 	$(BIN)/python -m mcpslots_check.manual > docs/semantics.md
 
-interop: $(ENV) $(NODE_MODULES) browser
+interop: $(ENV) $(NODE_MODULES) etcd browser
 	$(BIN)/pytest -q -n 4 --dist worksteal tests/interop
 
 mutants: $(ENV)
@@ -34,7 +34,7 @@ mutants: $(ENV)
 power: $(ENV)
 	$(BIN)/python -m benchmarks.power
 
-bench: $(ENV) $(NODE_MODULES)
+bench: $(ENV) $(NODE_MODULES) etcd
 	@status=0; for file in benchmarks/bench_*.py; do \
 		$(BIN)/python -m benchmarks.$$(basename $$file .py) || status=1; \
 	done; exit $$status
@@ -51,6 +51,10 @@ $(NODE_MODULES): tests/interop/package-lock.json | node
 node:
 	@node -e 'process.exit(parseInt(process.versions.node) < 22 ? 1 : 0)' 2>/dev/null \
 		|| micromamba create --quiet --yes --prefix $(CURDIR)/.tools/node -c conda-forge nodejs=22
+
+etcd:
+	@command -v etcd >/dev/null \
+		|| micromamba create --quiet --yes --prefix $(CURDIR)/.tools/etcd -c conda-forge etcd=3.4
 
 # The tests look for the same names, in tests/support/browser.py.
 browser:

@@ -40,7 +40,7 @@ def drop_events(*types):
 
 
 def restart_skips_the_gate():
-    @around(slots, "_may_join")
+    @around(slots, "may_join")
     def may_join(real, scope, entry):
         return entry.restarting or real(scope, entry)
 
@@ -155,7 +155,7 @@ def dies_on_sigterm():
 
 
 def no_refill():
-    @around(slots, "_grant")
+    @around(slots, "grant")
     def grant(real, table, scope, entry):
         if entry.is_urgent:
             real(table, scope, entry)

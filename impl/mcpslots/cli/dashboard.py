@@ -10,7 +10,7 @@ from rich.table import Table
 from rich.text import Text
 
 from mcpslots.config.redaction import printable
-from mcpslots.daemon.wire import BudgetCell, ServerCell, WorkspaceSnapshot
+from mcpslots.daemon.wire import BudgetCell, FleetCell, ServerCell, WorkspaceSnapshot
 from mcpslots_spec.vocabulary import MCP_BUDGET_REARM_FRACTION, MCP_BUDGET_WARN_FRACTION
 
 _GAUGE_WIDTH: Final = 48  # both thresholds fall on a cell's edge
@@ -34,6 +34,7 @@ def render(url: str, snapshot: WorkspaceSnapshot) -> RenderableType:
         Text(counts),
         Text(),
         *_budgets(snapshot),
+        *(_fleet(snapshot["fleet"]) if "fleet" in snapshot else ()),
         Text(),
         _servers(snapshot["servers"]) if snapshot["servers"] else Text(nothing),
     ]
@@ -46,7 +47,10 @@ def render(url: str, snapshot: WorkspaceSnapshot) -> RenderableType:
 
 def _budgets(snapshot: WorkspaceSnapshot) -> Iterator[Text]:
     mode, cap = snapshot["budgetMode"], snapshot.get("clientBudget")
-    if mode == "off":
+    if "fleet" in snapshot and mode == "off":
+        if cap is not None:
+            yield Text("The budget is off. To count slots, change the mode with `mcpslots fleet`.")
+    elif mode == "off":
         remedy = "start the daemon with --mcp-client-budget N"
         if not snapshot["workspaceCwd"]:
             key = "mcp-client-budget" if cap is None else "mcp-budget-mode"
@@ -65,6 +69,16 @@ def _budgets(snapshot: WorkspaceSnapshot) -> Iterator[Text]:
         yield _thresholds()
         if len(cells) > _MOST_GAUGES:
             yield Text(f"Only the fullest {_MOST_GAUGES} of {len(cells)} budgets are shown.")
+
+
+def _fleet(fleet: FleetCell) -> Iterator[Text]:
+    yield Text()
+    yield Text(printable(f"Fleet {fleet['prefix']}, in which this daemon is {fleet['daemon']}"))
+    if "problem" in fleet:
+        yield Text(printable(fleet["problem"]), "bold red")
+    for slot in fleet["slots"]:
+        line = printable(f"  {slot['state']:<8} {slot['server']} on {slot['daemon']}")
+        yield Text(line, "" if slot["state"] == "held" else "yellow")
 
 
 def _held(cell: BudgetCell) -> int:

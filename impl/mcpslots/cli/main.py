@@ -19,6 +19,7 @@ from mcpslots.cli.lazy_group import LazyGroup
         "servers",
         "serve",
         "connect",
+        "fleet",
     ],
 )
 @click.version_option(package_name="mcpslots")

@@ -2,8 +2,9 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from typing import Final
+from typing import Any, Final
 
+from mcpslots.config.fleet import check_budget, read_cluster
 from mcpslots.config.server import ServerConfig
 from mcpslots.config.settings import read_settings
 from mcpslots.config.user import read_user_config
@@ -23,26 +24,35 @@ def workspace_plan(
     budget: str | None,
     mode: str | None,
     flags: Mapping[str, float],
+    etcd_flags: Mapping[str, Any],
 ) -> Plan:
-    return replace(_plan(budget, mode, flags), servers=servers, tunings={}, exit_after=None)
+    return replace(
+        _plan(budget, mode, flags, etcd_flags), servers=servers, tunings={}, exit_after=None
+    )
 
 
 def user_plan() -> Plan:
-    plan = _plan(None, None, {})
+    plan = _plan(None, None, {}, {})
     settings = replace(plan.settings, start_timeout=_START_TIMEOUT, call_timeout=_CALL_TIMEOUT)
     return replace(plan, settings=settings)
 
 
-def _plan(budget: str | None, mode: str | None, flags: Mapping[str, float]) -> Plan:
+def _plan(
+    budget: str | None, mode: str | None, flags: Mapping[str, float], etcd_flags: Mapping[str, Any]
+) -> Plan:
     config = read_user_config(config_path())
     chosen, values = read_settings(budget, mode, filed=config.budget), {**config.limits, **flags}
     processes = int(values.get("max-processes", Limits().processes))
     memory = int(values.get("max-memory") or total_memory() // 2)
     drain = values.get("drain-delay", Settings().drain)
+    cluster = read_cluster(**{**config.etcd, **etcd_flags})
+    if cluster is not None:
+        check_budget(chosen)
     return Plan(
         Limits(chosen.client_budget, chosen.mode, processes, memory),
         Settings(chosen.pooling, drain, values.get("idle-timeout", Settings().idle)),
         tunings=config.servers,
         exit_after=values.get("exit-after", EXIT_AFTER),
         notice=chosen.notice,
+        cluster=cluster,
     )

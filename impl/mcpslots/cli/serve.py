@@ -9,6 +9,7 @@ from typing import Any, Final
 
 import click
 
+from mcpslots.cli.fleet_options import fleet_options, take_etcd_flags
 from mcpslots.cli.options import budget_options, config_options, read_servers, servers_from
 from mcpslots.config.errors import ConfigError
 from mcpslots.config.redaction import printable
@@ -47,6 +48,7 @@ def _bare_names(
 @click.command(cls=_OneLineErrors)
 @config_options
 @budget_options
+@fleet_options
 @click.option(
     "--hostname",
     default=locate.DEFAULT_HOSTNAME,
@@ -136,12 +138,17 @@ def serve(
     and to the config files take effect while the daemon runs.
     """
     servers = servers_from(config_paths, dialect, workspace)
+    etcd_flags = take_etcd_flags(options)
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
 
     def greet(address: locate.DaemonAddress) -> None:
         limits = watch.plan.limits
         cap = "no cap" if limits.cap is None else f"cap {limits.cap}"
         sharing = "" if watch.plan.settings.pooling else f", per session ({KILL_SWITCH_VARIABLE})"
+        terms = f"{cap}, mode {limits.mode}{sharing}"
+        if (cluster := watch.plan.cluster) is not None:
+            terms = f"{terms}, shared with" if limits.cap else "that of"
+            terms += f" the fleet {cluster.prefix!r}"
         lines = [
             f"Workspace: {workspace}",
             f"Servers: {sum(server.enabled for server in servers)}, started when first wanted",
@@ -155,7 +162,7 @@ def serve(
                 for server in servers
                 if server.ignored_keys
             ),
-            f"Budget: {cap}, mode {limits.mode}{sharing}",
+            f"Budget: {terms}",
             f"Token: {token_source}",
             f"Listening on {address.url}",
         ]
@@ -170,7 +177,8 @@ def serve(
             "max-memory": size,
         }
         flags = {key: value for key, value in given.items() if value is not None}
-        return workspace_plan(read_servers(config_paths, dialect, workspace), budget, mode, flags)
+        servers = read_servers(config_paths, dialect, workspace)
+        return workspace_plan(servers, budget, mode, flags, etcd_flags)
 
     try:
         # Imported late: the HTTP stack is of no use to `--help` or to an error message.

@@ -6,6 +6,7 @@ from contextlib import suppress
 
 from mcpslots.cli.plans import user_plan
 from mcpslots.config.errors import ConfigError
+from mcpslots.config.settings import SettingError
 from mcpslots.daemon import locate
 from mcpslots.daemon.starter import READY
 from mcpslots.front.plan import PlanWatch
@@ -20,7 +21,7 @@ def main() -> None:
         watch = PlanWatch(user_plan, [locate.config_path()])
         token = locate.stored_token(locate.ALL_PROJECTS)
         Daemon(watch=watch, workspace=None, token=token).run(lambda address: _answer(READY))
-    except (ConfigError, locate.LocateError, OSError) as error:
+    except (ConfigError, SettingError, locate.LocateError, OSError) as error:
         _answer(f"the daemon cannot start: {error}".encode(errors="replace"))
 
 

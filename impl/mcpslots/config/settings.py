@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from mcpslots_spec.vocabulary import MODES, Mode
 
@@ -26,6 +26,7 @@ class BudgetSettings:
     mode: Mode = "off"
     pooling: bool = True
     notice: str | None = None  # something that the user should be told at start
+    has_mode: bool = field(default=False, compare=False)  # one was given
 
 
 def read_settings(
@@ -49,6 +50,7 @@ def read_settings(
     budget, budget_source = choose(budget, BUDGET_KEY, BUDGET_VARIABLE)
     mode, mode_source = choose(mode, MODE_KEY, MODE_VARIABLE)
     cap = None if budget is None else _parse_budget(budget, budget_source)
+    has_mode = mode is not None
     if mode is None:
         mode = "off" if cap is None else "warn"
     if mode not in MODES:
@@ -62,7 +64,7 @@ def read_settings(
         if mode == "enforce":
             raise SettingError(f"{mode_source} is enforce, which needs a budget: {remedy}")
         notice = f"{mode_source} is warn, but without a budget servers are unlimited: {remedy}"
-    return BudgetSettings(cap, mode, not _kill_switch(environ), notice)
+    return BudgetSettings(cap, mode, not _kill_switch(environ), notice, has_mode)
 
 
 def parse_size(text: str, source: str) -> int:

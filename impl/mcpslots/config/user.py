@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Final
 
+from mcpslots.config import fleet
 from mcpslots.config.documents import line_of_key, parse_document, read_text
 from mcpslots.config.errors import ConfigError, KeyProblem
 from mcpslots.config.fields import Fields
@@ -15,7 +16,8 @@ from mcpslots.config.settings import BUDGET_KEY, MODE_KEY, SettingError, parse_s
 VERSION: Final = "1"
 
 _TIMES: Final = ("idle-timeout", "drain-delay", "exit-after")
-_KEYS: Final = ("version", BUDGET_KEY, MODE_KEY, "max-memory", "max-processes", *_TIMES, "servers")
+_LIMITS: Final = (BUDGET_KEY, MODE_KEY, "max-memory", "max-processes", *_TIMES)
+_KEYS: Final = ("version", *_LIMITS, *fleet.KEYS, "servers")
 _SERVER_KEYS: Final = ("shared", "evictable", "call-timeout", "start-timeout")
 
 
@@ -24,6 +26,7 @@ class UserConfig:
     budget: Mapping[str, str] = field(default_factory=dict)  # the texts of the cap and the mode
     limits: Mapping[str, float] = field(default_factory=dict)  # the others, by key
     servers: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # fields of ServerConfig
+    etcd: Mapping[str, Any] = field(default_factory=dict)  # arguments of `read_cluster`
 
 
 def read_user_config(path: Path) -> UserConfig:
@@ -32,7 +35,7 @@ def read_user_config(path: Path) -> UserConfig:
         return UserConfig()
     text = read_text(path)
     try:
-        return _read(Fields(parse_document(path, text, toml=True)))
+        return _read(Fields(parse_document(path, text, toml=True)), path.parent)
     except KeyProblem as problem:
         line = line_of_key(path, text, problem.keys, toml=True)
         raise ConfigError(path, str(problem), line) from None
@@ -40,7 +43,7 @@ def read_user_config(path: Path) -> UserConfig:
         raise ConfigError(path, str(error)) from None
 
 
-def _read(fields: Fields) -> UserConfig:
+def _read(fields: Fields, folder: Path) -> UserConfig:
     if fields.text("version") not in (None, VERSION):
         raise fields.problem("version", f"must be {VERSION}; this file may be for a later release")
     _check_keys(fields, _KEYS)
@@ -54,7 +57,8 @@ def _read(fields: Fields) -> UserConfig:
         if count < 1 or not count.is_integer():
             raise fields.problem("max-processes", "must be a whole number, 1 or more")
     servers = fields.table("servers")
-    return UserConfig(budget, limits, {name: _server(servers.table(name)) for name in servers.raw})
+    tunings = {name: _server(servers.table(name)) for name in servers.raw}
+    return UserConfig(budget, limits, tunings, fleet.read_keys(fields, folder))
 
 
 def _server(fields: Fields) -> dict[str, Any]:

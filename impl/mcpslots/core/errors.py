@@ -22,7 +22,13 @@ class BudgetExhaustedError(PoolError):
 
     code = BUDGET_EXHAUSTED
 
-    def __init__(self, server_name: str, budget: int, holders: Iterable[str]) -> None:
+    def __init__(
+        self,
+        server_name: str,
+        budget: int,
+        holders: Iterable[str],
+        remedy: str = "--mcp-client-budget, or client_budget in Python",
+    ) -> None:
         self.server_name = server_name
         self.budget = budget
         self.holders = tuple(sorted(holders))
@@ -37,7 +43,21 @@ class BudgetExhaustedError(PoolError):
         super().__init__(
             f"MCP server {server_name!r} was refused: the budget of {budget} is used up by "
             f"{', '.join(map(repr, self.holders))}. Close the clients of one of them, "
-            "or raise the budget (--mcp-client-budget, or client_budget in Python)."
+            f"or raise the budget ({remedy})."
+        )
+
+
+class FleetUnavailableError(PoolError):
+    """The budget is a fleet's, and the daemon cannot ask for a slot."""
+
+    code = BUDGET_EXHAUSTED
+
+    def __init__(self, server_name: str, problem: str) -> None:
+        self.server_name = server_name
+        self.data = {"errorKind": "fleet_unavailable", "serverName": server_name}
+        super().__init__(
+            f"MCP server {server_name!r} was refused: it needs a slot from the fleet, and "
+            f"{problem}."
         )
 
 

@@ -12,6 +12,7 @@ from typing import TypeAlias
 from mcpslots.core.catalog import Known
 from mcpslots.core.definition import Definition
 from mcpslots.core.failure import Failure
+from mcpslots.core.fleet.messages import News
 from mcpslots.core.scheduler.effects import Key, Limits, Timer
 from mcpslots.core.state import Keepsake, Settings
 from mcpslots.protocol.headers import Headers
@@ -189,6 +190,11 @@ class Loaded:
 
 
 @dataclass(slots=True)
+class FromFleet:
+    news: News | None = None  # Without any, the daemon begins to join.
+
+
+@dataclass(slots=True)
 class Shutdown:
     cause: str = "the pool is shut down"
 
@@ -216,5 +222,6 @@ Event: TypeAlias = (
     | Fired
     | Measured
     | Loaded
+    | FromFleet
     | Shutdown
 )

@@ -38,6 +38,7 @@ from mcpslots.core import (
 from mcpslots.core.effects import Effect, ScopedEvent, Store
 from mcpslots.core.errors import ServerStartError
 from mcpslots.core.events import Event
+from mcpslots.core.fleet.scheduler import FleetScheduler
 from mcpslots.core.scheduler import effects as scheduled
 from mcpslots.core.scheduler.effects import WORKSPACE, Key
 from mcpslots.core.state import Call, Client, Instance, State
@@ -83,13 +84,13 @@ def _settle(state: State) -> None:
 
 def _follow_scheduler(state: State, effect: scheduled.Effect) -> None:
     match effect:
-        case scheduled.SetTimer() | scheduled.CancelTimer():
+        case scheduled.SetTimer() | scheduled.CancelTimer() | scheduled.FleetEffect():
             state.effects.append(effect)
         case scheduled.Start(key):
             greeting.launch(state, state.instances[key])
-        case scheduled.Stop(key):
-            entry = state.scheduler.table.get(key)
-            cause = "it was restarted" if entry and entry.restarting else "the pool stopped it"
+        case scheduled.Stop(key, cause):
+            if (entry := state.scheduler.table.get(key)) and entry.restarting:
+                cause = "it was restarted"
             processes.end(state, state.instances[key], state.closed or cause)
         case scheduled.Lost(key):
             error = ServerStartError(key.name, state.failures[key.name])
@@ -214,6 +215,11 @@ def _loaded(state: State, event: events.Loaded) -> None:
     state.remember(event.fingerprint, event.known)
 
 
+def _from_fleet(state: State, event: events.FromFleet) -> None:
+    assert isinstance(state.scheduler, FleetScheduler)
+    state.scheduler.hear(event.news)
+
+
 def _fired(state: State, event: events.Fired) -> None:
     kind, subject = event.timer
     if kind == "call":
@@ -275,5 +281,6 @@ _HANDLERS: Final[dict[type, Callable[[State, Any], None]]] = {
     events.Fired: _fired,
     events.Measured: _measured,
     events.Loaded: _loaded,
+    events.FromFleet: _from_fleet,
     events.Shutdown: _shutdown,
 }

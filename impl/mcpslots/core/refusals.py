@@ -4,10 +4,12 @@ from collections import Counter
 
 from mcpslots.core.errors import (
     BudgetExhaustedError,
+    FleetUnavailableError,
     MemoryLimitError,
     PoolError,
     ProcessLimitError,
 )
+from mcpslots.core.fleet.scheduler import FleetScheduler
 from mcpslots.core.scheduler.effects import Key
 from mcpslots.core.state import State
 
@@ -23,4 +25,9 @@ def error(state: State, key: Key, obstacle: str) -> PoolError:
         size = state.known(state.instances[key].definition).size
         return MemoryLimitError(key.name, table.limits.memory or 0, size, dict(sizes))
     holders = table.scopes[key.scope].budget.reserved_slots
+    if isinstance(state.scheduler, FleetScheduler):
+        if obstacle == "fleet":
+            return FleetUnavailableError(key.name, state.scheduler.member.problem or "")
+        remedy = "mcpslots fleet --mcp-client-budget N"
+        return BudgetExhaustedError(key.name, table.limits.cap or 0, holders, remedy)
     return BudgetExhaustedError(key.name, table.limits.cap or 0, holders)

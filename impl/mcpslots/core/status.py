@@ -6,6 +6,9 @@ from typing import Final, Literal, TypeAlias
 from mcpslots.core.calls import tool_of
 from mcpslots.core.definition import Definition
 from mcpslots.core.failure import Failure
+from mcpslots.core.fleet.ledger import ClaimState
+from mcpslots.core.fleet.member import Member
+from mcpslots.core.fleet.scheduler import FleetScheduler
 from mcpslots.core.processes import holds_state
 from mcpslots.core.scheduler.effects import WORKSPACE, Key, Obstacle
 from mcpslots.core.scheduler.entry import Entry, Scope
@@ -105,7 +108,7 @@ class BudgetSnapshot:
 class FleetSlot:
     server: str
     daemon: str
-    state: Literal["held", "leaving", "waiting"]  # One that is leaving gives way to one that waits.
+    state: ClaimState  # One that is leaving gives way to one that waits.
 
 
 @dataclass(frozen=True, slots=True)
@@ -142,11 +145,12 @@ _WAITS_FOR: Final = {
     "processes": "It has as many processes as one server may have, and all are in use.",
     "exit": "It waits for another server to exit.",
     "turn": "It waits for other servers to finish starting.",
+    "fleet": "It waits for the fleet's answer, which comes through etcd.",
 }
 
 
 def snapshot(state: State, pids: dict[Key, int]) -> Snapshot:
-    table = state.scheduler.table
+    scheduler, table = state.scheduler, state.scheduler.table
     by_name: dict[str, list[Instance]] = {}
     for instance in state.instances.values():
         by_name.setdefault(instance.key.name, []).append(instance)
@@ -171,7 +175,13 @@ def snapshot(state: State, pids: dict[Key, int]) -> Snapshot:
         servers=servers,
         budgets=() if table.limits.mode == "off" else tuple(filter(None, budgets)),
         memory_limit=table.limits.memory,
+        fleet=_fleet(scheduler.member) if isinstance(scheduler, FleetScheduler) else None,
     )
+
+
+def _fleet(member: Member) -> FleetSnapshot:
+    slots = tuple(FleetSlot(it.server, it.daemon, state) for it, state in member.ledger.states)
+    return FleetSnapshot(member.identity.prefix, member.identity.daemon, slots, member.problem)
 
 
 def load(state: State) -> tuple[int, int]:
@@ -281,7 +291,7 @@ def _connection(entry: Entry) -> Connection:
     if entry.process == "running":
         return "connected"
     is_giving_up = entry.process == "failed" and entry.reconnects is None
-    is_coming = entry.obstacle == "exit" or (entry.granted and not is_giving_up)
+    is_coming = entry.obstacle in ("exit", "fleet") or (entry.granted and not is_giving_up)
     return "connecting" if is_coming else "disconnected"
 
 

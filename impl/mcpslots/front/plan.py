@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any, Final
 
 from mcpslots.config.errors import ConfigError
+from mcpslots.config.fleet import Cluster
 from mcpslots.config.server import ServerConfig
 from mcpslots.config.settings import SettingError
 from mcpslots.core.scheduler.effects import Limits
@@ -24,6 +25,7 @@ class Plan:
     tunings: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # for those of `run`
     exit_after: float | None = None  # seconds without any client
     notice: str | None = None  # something that the user should be told at start
+    cluster: Cluster | None = None  # the etcd of its fleet
 
 
 class PlanWatch:
@@ -47,6 +49,7 @@ class PlanWatch:
         before, self._taken = (self.plan, self.problem), seen
         try:
             plan = self._read()
+            _check_same_fleet(self.plan, plan)
             if self._marks() == seen:
                 self.plan, self.problem = plan, None
         except (ConfigError, SettingError) as error:
@@ -55,6 +58,17 @@ class PlanWatch:
 
     def _marks(self) -> list[object]:
         return [mark_of(file) for file in self._files]
+
+
+def _check_same_fleet(old: Plan, new: Plan) -> None:
+    if new.cluster != old.cluster:
+        raise SettingError("the etcd settings change only when the daemon is started again")
+    terms = (None, "off"), (old.limits.cap, old.limits.mode)
+    if new.cluster is not None and (new.limits.cap, new.limits.mode) not in terms:
+        raise SettingError(
+            "the cap and the mode are the fleet's. Change them with `mcpslots fleet`, and leave "
+            "them out of the config file"
+        )
 
 
 def mark_of(file: str | Path) -> object:

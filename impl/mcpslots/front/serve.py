@@ -54,7 +54,7 @@ class Daemon:
         return str(self.workspace or locate.ALL_PROJECTS)
 
     def run(self, on_ready: Callable[[locate.DaemonAddress], None]) -> None:
-        """Raises LocateError or OSError before any server has started."""
+        """Raises LocateError, SettingError or OSError before any server has started."""
         allow_many_connections()
         with (
             locate.claim(self.label, 0 if self.workspace else _PREDECESSOR_PATIENCE) as servers,
@@ -96,6 +96,10 @@ class Daemon:
             self.trace,
             PrivateFolder(locate.catalog_path()),
         )
+        if plan.cluster is not None:
+            from mcpslots.front.fleet import join_fleet
+
+            await join_fleet(service.runtime, plan.cluster)
         http = await loop.create_server(
             lambda: cast(Any, Connection(host, service)), sock=listener, backlog=_BACKLOG
         )

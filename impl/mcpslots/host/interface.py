@@ -3,6 +3,8 @@
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
+from mcpslots.config.fleet import Tls
+
 
 class Cancellable(Protocol):
     def cancel(self) -> object: ...
@@ -48,6 +50,7 @@ class Fetch(NamedTuple):
     url: str
     headers: Mapping[str, str]
     body: bytes = b""
+    wants_lines: bool = False  # each line of the response is an event, as soon as it is whole
 
 
 class FetchError(NamedTuple):
@@ -117,6 +120,19 @@ class Host(Protocol):
         """Find how many bytes of memory each child takes, with all that it has started."""
 
     def open_web(self, hide_secrets: Callable[[str], str]) -> Web: ...
+
+
+class FleetHost(Host, Protocol):
+    """What a daemon in a fleet needs besides."""
+
+    def uptime(self) -> float:
+        """Seconds on a clock that never jumps, and that runs on while the machine sleeps."""
+
+    def fence(self, deadline: float | None) -> None:
+        """From this uptime on, kill every child and let none start, even if the daemon hangs."""
+
+    def open_web_with(self, tls: Tls) -> Web:
+        """Raises SettingError if one of the files is of no use."""
 
 
 class Transport(Protocol):

@@ -5,8 +5,9 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from functools import partial
 from itertools import count
-from typing import Any, Literal, Protocol
+from typing import TYPE_CHECKING, Any, Literal, Protocol
 
 from mcpslots.core import effects as fx
 from mcpslots.core import events, status
@@ -24,6 +25,9 @@ from mcpslots.host.logs import ServerLogs
 from mcpslots.host.remote import RemoteLink
 from mcpslots.host.stdio import StdioLink
 from mcpslots.host.trace import RecordedBudgets
+
+if TYPE_CHECKING:
+    from mcpslots.host.etcd.link import FleetLink
 
 logger = logging.getLogger("mcpslots.pool")
 
@@ -73,6 +77,7 @@ class Runtime:
         self._catalog = None if catalog is None else CatalogFiles(host, catalog)
         self._gauge = Gauge(host, self.links, self.submit)
         self._hub = Hub(self.state)
+        self._fleet: FleetLink | None = None
         self._peers: dict[str, Peer] = {}
         self._leases: dict[str, Callable[[PoolError | None], None]] = {}
         self._restarts: dict[int, Callable[[RestartOutcome], None]] = {}
@@ -100,7 +105,15 @@ class Runtime:
             self._load(definition)
 
     def submit(self, event: events.Event) -> None:
+        if self._fleet is not None:
+            self._fleet.read_clock()
         self._perform(self._hub.handle(event, self.host.now()))
+
+    def join_fleet(self, fleet: "FleetLink") -> None:
+        """Take all slots from a fleet. No server may have been asked for yet."""
+        self._fleet = fleet
+        self._performers |= fleet.performers
+        fleet.attach(self.state, self.submit)
 
     def join(self, label: str, definitions: tuple[Definition, ...] = ()) -> str:
         """Open a session. A label may be used again while its old processes are still exiting."""
@@ -149,6 +162,8 @@ class Runtime:
 
     def shut_down(self, cause: str, on_stopped: Callable[[], object]) -> None:
         self.submit(events.Shutdown(cause))
+        if self._fleet is not None:
+            on_stopped = partial(self._fleet.when_left, on_stopped)
         self._on_stopped += [self._catalog.flush, on_stopped] if self._catalog else [on_stopped]
         self.afterwards(self._report_if_stopped)
 

@@ -85,11 +85,13 @@ def _all_jobs(deep: bool) -> list[Job]:
     try:
         from mcpslots_check.budget import jobs as budget
         from mcpslots_check.chaos import jobs as chaos
+        from mcpslots_check.fleet import jobs as fleet
         from mcpslots_check.isolation import jobs as isolation
         from mcpslots_check.pool import jobs as pool
     except Exception as error:
         raise CannotRun(f"cannot load the checks: {error!r}") from error
-    return [*budget.jobs(), *pool.jobs(deep), *isolation.jobs(deep), *chaos.jobs()]
+    searches = *pool.jobs(deep), *isolation.jobs(deep), *fleet.jobs(deep)
+    return [*budget.jobs(), *searches, *chaos.jobs()]
 
 
 def _select(jobs: list[Job], only: tuple[str, ...]) -> list[Job]:

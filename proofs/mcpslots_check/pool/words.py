@@ -49,6 +49,8 @@ def effect_words(effect: Effect) -> str:
                 if outcome == "restarted"
                 else f"no restart of {words(key)}: {outcome}"
             )
+        case fx.FleetEffect():
+            return repr(effect)
         case _:
             return f"{type(effect).__name__.lower()} {words(effect.key)}"
 

@@ -29,7 +29,7 @@ UPSTREAM_RELEASE_RULE = Fault(
 FAULTS = {
     "upstream's release rule": UPSTREAM_RELEASE_RULE,
     "a name starts without reserving": Fault(
-        "pool/slots-match-entries", slots._grant, {"scope.budget.try_reserve(name)": "pass"}
+        "pool/slots-match-entries", slots.grant, {"scope.budget.try_reserve(name)": "pass"}
     ),
     "a newcomer does not wait for the evicted server": Fault(
         "pool/processes-within-cap", slots.assign_slots, {"elif scope.has_slot(name)": "elif True"}
@@ -88,7 +88,7 @@ FAULTS = {
         "pool/refusals-are-reported", Scheduler.discover, {".budget.begin_bulk_pass()": ""}, THREE
     ),
     "nothing gives way": Fault(
-        "pool/refused-only-when-full", slots._make_way, {"in reversed(names)": "in ()"}
+        "pool/refused-only-when-full", slots.idle_names, {"in reversed(names)": "in ()"}
     ),
     "warn mode refuses": Fault(
         "pool/refused-only-when-full",
@@ -98,7 +98,7 @@ FAULTS = {
     ),
     "the refill order is reversed": Fault(
         "pool/refill-follows-config-order",
-        slots.assign_slots,
+        slots.line_of,
         {"-1 if it.is_urgent else it.rank": "-9 if it.is_urgent else -min(it.rank, 5)"},
         THREE,
     ),
@@ -113,7 +113,7 @@ FAULTS = {
     ),
     "failing processes hand their slot round": Fault(
         "pool/refill-follows-config-order",
-        slots._may_join,
+        slots.may_join,
         {"return scope.is_connected(entry.key.name)": "return scope.has_slot(entry.key.name)"},
         Bounds((2, 1), 1, asks="discover", reconnect=()),
     ),
@@ -166,13 +166,13 @@ FAULTS = {
     ),
     "the latest call is served first": Fault(
         "capacity/first-come-first-served",
-        slots.assign_slots,
+        slots.line_of,
         {"in scope.queue": "in reversed(scope.queue)"},
         CALLS,
     ),
     "the newest idle server gives way": Fault(
         "capacity/longest-idle-gives-way",
-        slots._make_way,
+        slots.idle_names,
         {"in reversed(names)": "in names"},
         Bounds((1, 1, 1), 2, asks="call"),
     ),

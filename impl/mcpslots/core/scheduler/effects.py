@@ -34,7 +34,8 @@ class Limits:
 
 TimerKind: TypeAlias = Literal["idle", "reconnect", "stable", "retry", "slow"]
 # Why an entry waits. "exit" is a process that is already on its way out, and "turn" other starts.
-Obstacle: TypeAlias = Literal["slot", "memory", "processes", "exit", "turn"]
+# "fleet" is an answer from etcd.
+Obstacle: TypeAlias = Literal["slot", "memory", "processes", "exit", "turn", "fleet"]
 
 
 class Timer(NamedTuple):
@@ -67,6 +68,7 @@ class Stop:
     """End the process, even if it is still starting. Answer with `exited`."""
 
     key: Key
+    cause: str = "the pool stopped it"
 
 
 @dataclass(frozen=True, slots=True)
@@ -98,4 +100,11 @@ class Report:
     event: BudgetEvent
 
 
-Effect: TypeAlias = Start | Stop | SetTimer | CancelTimer | Lost | Refused | Restarted | Report
+@dataclass(frozen=True, slots=True)
+class FleetEffect:
+    """The base of what only a daemon in a fleet asks for."""
+
+
+Effect: TypeAlias = (
+    Start | Stop | SetTimer | CancelTimer | Lost | Refused | Restarted | Report | FleetEffect
+)

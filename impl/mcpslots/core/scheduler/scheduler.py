@@ -15,7 +15,7 @@ from typing import Literal
 
 from mcpslots.core.fields import Common
 from mcpslots.core.scheduler.effects import Effect, Key, Limits, Lost, Obstacle, Restarted, Timer
-from mcpslots.core.scheduler.entry import AFTER_FAILURE, Entry
+from mcpslots.core.scheduler.entry import AFTER_FAILURE, Entry, Scope
 from mcpslots.core.scheduler.slots import assign_slots, follow_limits, record, refuse
 from mcpslots.core.scheduler.starts import assign_starts, shed_memory
 from mcpslots.core.scheduler.table import Table
@@ -188,8 +188,7 @@ class Scheduler:
             labels |= table.changed
             for label in list(table.changed):
                 scope = table.scopes[label]
-                follow_limits(table, label)
-                refused = assign_slots(table, scope) if scope.queue else []
+                refused = self.assign(label, scope)
                 if refused or label in self._passes:
                     refuse(table, scope, refused, is_pass=label in self._passes)
             self._passes.clear()
@@ -207,6 +206,11 @@ class Scheduler:
         effects = table.effects.copy()
         table.effects.clear()
         return effects
+
+    def assign(self, label: str, scope: Scope) -> list[Entry]:
+        """The gate to the slots, which a fleet replaces. Returns the entries to refuse at once."""
+        follow_limits(self.table, label)
+        return assign_slots(self.table, scope) if scope.queue else []
 
     def _want(self, key: Key, size: int) -> Entry:
         entry = self.table.open(key)

@@ -6,6 +6,7 @@ longest idle name give way. Discovered servers that were refused follow in confi
 that have failed come last. Both take only slots that are free.
 """
 
+from collections.abc import Iterator
 from functools import partial
 
 from mcpslots.core.scheduler.effects import Key, Refused, Restarted
@@ -15,20 +16,18 @@ from mcpslots.core.scheduler.table import Table
 
 def assign_slots(table: Table, scope: Scope) -> list[Entry]:
     """Grant what can be granted. Returns the entries that must be refused at once."""
-    line = sorted(
-        (table[key] for key in scope.queue), key=lambda it: -1 if it.is_urgent else it.rank
-    )
+    line = line_of(table, scope)
     heirs: list[str] = []  # names that wait for a leaving name's slot
     for entry in line:
         name = entry.key.name
         if name in heirs:
             entry.obstacle = "exit"
-        elif _may_join(scope, entry) or not scope.is_full:
-            _grant(table, scope, entry)
+        elif may_join(scope, entry) or not scope.is_full:
+            grant(table, scope, entry)
         elif not entry.is_urgent or not _make_way(table, scope, len(heirs)):
             entry.obstacle = "slot"
         elif scope.has_slot(name):
-            _grant(table, scope, entry)  # It was leaving, and the heirs can do without its slot.
+            grant(table, scope, entry)  # It was leaving, and the heirs can do without its slot.
         else:
             heirs.append(name)
             entry.obstacle = "exit"
@@ -51,6 +50,12 @@ def follow_limits(table: Table, label: str) -> None:
         scope.meter.connected = scope.connected_count
         for name in filter(scope.has_slot, scope.names):
             scope.budget.try_reserve(name)
+
+
+def line_of(table: Table, scope: Scope) -> list[Entry]:
+    return sorted(
+        (table[key] for key in scope.queue), key=lambda it: -1 if it.is_urgent else it.rank
+    )
 
 
 def refuse(table: Table, scope: Scope, entries: list[Entry], *, is_pass: bool) -> None:
@@ -77,7 +82,7 @@ def record(scope: Scope, refused: list[Key], *, is_pass: bool) -> None:
     scope.budget.end_bulk_pass()
 
 
-def _may_join(scope: Scope, entry: Entry) -> bool:
+def may_join(scope: Scope, entry: Entry) -> bool:
     """Whether the entry may run under a slot that its name holds already."""
     if entry.rank == AFTER_FAILURE and not entry.is_urgent:
         # Two failing entries could hand the slot to each other for ever, and starve the rest.
@@ -93,20 +98,29 @@ def _make_way(table: Table, scope: Scope, heirs: int) -> bool:
 
 def _evict(table: Table, scope: Scope) -> bool:
     """Stop the name that has been idle for longest, if there is one."""
+    for name in idle_names(table, scope):
+        close_name(table, scope, name)
+        return True
+    return False
+
+
+def idle_names(table: Table, scope: Scope) -> Iterator[str]:
+    """The names that may give way, the longest idle first."""
     # A name has been idle since its last entry became idle.
     names = dict.fromkeys(
         key.name for key in reversed(table.idle) if table.scopes[key.scope] is scope
     )
     for name in reversed(names):
-        staying = [entry for entry in scope.entries(name) if entry.granted]
-        if all(entry.is_idle for entry in staying):
-            for entry in staying:
-                table.close(entry)
-            return True
-    return False
+        if all(entry.is_idle for entry in scope.entries(name) if entry.granted):
+            yield name
 
 
-def _grant(table: Table, scope: Scope, entry: Entry) -> None:
+def close_name(table: Table, scope: Scope, name: str) -> None:
+    for entry in [entry for entry in scope.entries(name) if entry.granted]:
+        table.close(entry)
+
+
+def grant(table: Table, scope: Scope, entry: Entry) -> None:
     name = entry.key.name
     if not scope.has_slot(name):
         scope.meter.connected = scope.connected_count

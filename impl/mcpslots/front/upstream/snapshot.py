@@ -5,6 +5,7 @@ from mcpslots.daemon.wire import BudgetCell, EntryCell, ServerCell, WorkspaceSna
 
 
 def describe(snapshot: Snapshot, workspace: str, *, stderr: bool = False) -> WorkspaceSnapshot:
+    flag = "mcpslots fleet " * bool(snapshot.fleet) + "--mcp-client-budget"
     described: WorkspaceSnapshot = {
         "v": 1,
         "workspaceCwd": workspace,
@@ -15,7 +16,7 @@ def describe(snapshot: Snapshot, workspace: str, *, stderr: bool = False) -> Wor
         "subprocessCount": snapshot.subprocess_count,
         "sessionCount": snapshot.session_count,
         "servers": [_server_cell(server, stderr) for server in snapshot.servers],
-        "budgets": [_budget_cell(budget) for budget in snapshot.budgets],
+        "budgets": [_budget_cell(budget, flag) for budget in snapshot.budgets],
     }
     if snapshot.memory_limit is not None:
         described["memoryBytes"], described["memoryLimitBytes"] = (
@@ -90,7 +91,7 @@ def _entry_cell(entry: EntrySnapshot) -> EntryCell:
     return cell
 
 
-def _budget_cell(budget: BudgetSnapshot) -> BudgetCell:
+def _budget_cell(budget: BudgetSnapshot, flag: str) -> BudgetCell:
     cell: BudgetCell = {
         "kind": "mcp_budget",
         "scope": budget.scope,
@@ -108,7 +109,7 @@ def _budget_cell(budget: BudgetSnapshot) -> BudgetCell:
     cell["budget"] = budget.budget
     if budget.refused:
         cell["status"], cell["errorKind"] = "error", "budget_exhausted"
-        cell["hint"] = _refusal_hint(budget, budget.budget)
+        cell["hint"] = _refusal_hint(budget, budget.budget, flag)
     elif budget.is_nearly_full:
         cell["status"] = "warning"
         cell["hint"] = (
@@ -119,16 +120,17 @@ def _budget_cell(budget: BudgetSnapshot) -> BudgetCell:
     return cell
 
 
-def _refusal_hint(budget: BudgetSnapshot, cap: int) -> str:
+def _refusal_hint(budget: BudgetSnapshot, cap: int, flag: str) -> str:
+    """`flag` is how the cap is raised."""
     wanted = budget.reserved_count + len(budget.refused)
     if wanted <= cap:
         return "There is room now. A refused server starts when it is next asked for."
     if budget.has_refused_discovery:
         return (
             "A session of the API holds all its servers, and those earlier in the config got the "
-            f"slots. Use --mcp-client-budget {wanted}, or switch off servers that you do not need."
+            f"slots. Use {flag} {wanted}, or switch off servers that you do not need."
         )
     return (
         "A server keeps its slot while it works on a call, or holds a client's state or "
-        f"subscription. Close such a client, or use --mcp-client-budget {wanted}."
+        f"subscription. Close such a client, or use {flag} {wanted}."
     )

@@ -8,10 +8,13 @@ from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Final
 
+from mcpslots.config.fleet import Tls
 from mcpslots.config.server import ServerConfig
 from mcpslots.core.definition import Definition
 from mcpslots.host.interface import Cancellable, Child, ChildListener, Web
 from mcpslots.host.real.child import ProcessGroup
+from mcpslots.host.real.fence import uptime
+from mcpslots.host.real.watcher import WATCHER
 
 _NEEDED_FIELD: Final = {"stdio": "command", "http": "url", "sse": "url", "sdk": "server"}
 
@@ -49,6 +52,17 @@ class Machine:
         from mcpslots.host.real.web import HttpClient  # Most users have no remote server.
 
         return HttpClient(hide_secrets)
+
+    def open_web_with(self, tls: Tls) -> Web:
+        from mcpslots.host.real.web import HttpClient, trust_for
+
+        return HttpClient(str, trust_for(tls))
+
+    def uptime(self) -> float:
+        return uptime()
+
+    def fence(self, deadline: float | None) -> None:
+        WATCHER.fence(deadline)
 
 
 def define(config: ServerConfig, workspace: Path) -> Definition:

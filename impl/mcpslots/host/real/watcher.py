@@ -2,15 +2,21 @@
 
 One `sh` per owner reads a pipe, on which each line lists all current groups. The pipe closes
 when the owner is gone, and the watcher then kills the groups of the last line.
+
+A daemon in a fleet also sets a fence: a deadline at which its servers must be gone, even if the
+daemon itself is frozen. Its watcher runs `fence.py` in place of the shell.
 """
 
 import os
+import signal
 import subprocess
 import sys
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from threading import Lock, get_ident
+
+from mcpslots.host.real import fence
 
 _SCRIPT = """
 trap '' HUP INT TERM
@@ -20,7 +26,7 @@ while read -r line; do groups=$line; done
 
 
 class Watcher:
-    """Its process runs only while there is a group to watch."""
+    """Its process runs only while there is a group to watch, or a fence."""
 
     def __init__(self) -> None:
         self._lock = Lock()  # pools may run on several threads
@@ -29,6 +35,7 @@ class Watcher:
         self._spawning_thread: int | None = None
         # Descriptors that it keeps open, so that a lock on them lasts until the groups are dead.
         self.kept: tuple[int, ...] = ()
+        self._deadline: float | None = None
 
     def spawn(
         self, command: Sequence[str], cwd: Path, env: Mapping[str, str], umask: int = -1
@@ -49,7 +56,7 @@ class Watcher:
                     stderr=subprocess.PIPE,
                     start_new_session=True,
                     # The child announces itself, so there is no moment at which it runs unwatched.
-                    preexec_fn=lambda: os.write(pipe, self._line(os.getpid())),
+                    preexec_fn=lambda: self._announce(pipe),
                 )
                 self._groups.add(process.pid)
                 return process
@@ -62,6 +69,16 @@ class Watcher:
             self._groups.discard(group)
             self._publish()
 
+    def fence(self, deadline: float | None) -> None:
+        """Kill every group at this uptime, unless the fence is moved before."""
+        with self._lock:
+            replaced = None
+            if (deadline is None) != (self._deadline is None):
+                replaced, self._shell = self._shell, None
+            self._deadline = deadline
+            self._publish()
+            _end(replaced)
+
     def disown(self) -> None:
         """In a fork of the owner, which must neither hold the pipe open nor kill these groups."""
         if self._spawning_thread == get_ident():
@@ -70,13 +87,20 @@ class Watcher:
             self._shell.stdin.close()
             self._shell.poll()  # finds it is no child of this process, so it is let go quietly
         self._lock, self._groups, self._shell = Lock(), set(), None
-        self._spawning_thread = None
+        self._spawning_thread = self._deadline = None
+
+    def _announce(self, pipe: int) -> None:
+        """This runs in the child. Its owner may have been frozen since it decided on the start."""
+        os.write(pipe, self._line(os.getpid()))
+        if self._deadline is not None and fence.uptime() >= self._deadline:
+            os.kill(os.getpid(), signal.SIGKILL)
 
     def _line(self, *more: int) -> bytes:
-        return b" ".join(b"-%d" % group for group in (*self._groups, *more)) + b"\n"
+        words = [] if self._deadline is None else [b"%f" % self._deadline]
+        return b" ".join(words + [b"-%d" % group for group in (*self._groups, *more)]) + b"\n"
 
     def _publish(self) -> None:
-        if self._groups:
+        if self._groups or self._deadline is not None:
             with suppress(OSError):  # the next change tries again
                 os.write(self._pipe(), self._line())
         else:
@@ -85,8 +109,9 @@ class Watcher:
     def _pipe(self) -> int:
         if self._shell is None or self._shell.poll() is not None:
             self._dismiss()
+            shell, python = ["/bin/sh", "-c", _SCRIPT], [sys.executable, "-I", "-S", fence.__file__]
             self._shell = subprocess.Popen(
-                ["/bin/sh", "-c", _SCRIPT, "mcpslots-watcher"],
+                [*(shell if self._deadline is None else python), "mcpslots-watcher"],
                 cwd="/",
                 env={"PATH": os.environ.get("PATH", os.defpath)},
                 stdin=subprocess.PIPE,
@@ -99,10 +124,14 @@ class Watcher:
         return self._shell.stdin.fileno()
 
     def _dismiss(self) -> None:
-        if self._shell is not None:
-            with self._shell as shell:
-                shell.kill()
-            self._shell = None
+        _end(self._shell)
+        self._shell = None
+
+
+def _end(watcher: subprocess.Popen[bytes] | None) -> None:
+    if watcher is not None:
+        with watcher:
+            watcher.kill()
 
 
 WATCHER = Watcher()

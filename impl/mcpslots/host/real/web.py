@@ -13,6 +13,8 @@ from urllib.request import getproxies, proxy_bypass
 
 import httpx2
 
+from mcpslots.config.fleet import Tls
+from mcpslots.config.settings import SettingError
 from mcpslots.host.interface import Fetch, FetchError, FetchListener
 from mcpslots.protocol.messages import MAX_MESSAGE_BYTES
 from mcpslots.protocol.reading import OVER_THE_LIMIT
@@ -24,8 +26,10 @@ _hide_secrets: ContextVar[Callable[[str], str]] = ContextVar("hide_secrets")
 
 
 class HttpClient:
-    def __init__(self, hide_secrets: Callable[[str], str]) -> None:
-        self._hide_secrets = hide_secrets
+    def __init__(
+        self, hide_secrets: Callable[[str], str], trust: ssl.SSLContext | None = None
+    ) -> None:
+        self._hide_secrets, self._trust = hide_secrets, trust
         self._client: httpx2.AsyncClient | None = None
         self._opening = asyncio.Lock()
         self._tasks: set[asyncio.Task[None]] = set()
@@ -51,7 +55,7 @@ class HttpClient:
             response = await self._send(request)
             try:
                 listener.on_head(response.status_code, response.headers)
-                await _read(response, body, listener)
+                await (_read_lines if request.wants_lines else _read)(response, body, listener)
             finally:
                 await response.aclose()
         except (httpx2.ConnectError, httpx2.ProxyError) as failure:
@@ -73,7 +77,7 @@ class HttpClient:
                 trust_env=False,
                 timeout=None,
                 limits=httpx2.Limits(max_connections=None),
-                verify=_trust(),
+                verify=self._trust or _trust(),
             )
         request = self._client.build_request(
             fetch.method, fetch.url, headers=dict(fetch.headers), content=fetch.body or None
@@ -103,6 +107,19 @@ async def _read(response: httpx2.Response, body: bytearray, listener: FetchListe
         body += chunk
         if len(body) > MAX_MESSAGE_BYTES:
             raise OverflowError
+
+
+async def _read_lines(response: httpx2.Response, rest: bytearray, listener: FetchListener) -> None:
+    task = asyncio.current_task()
+    async for chunk in response.aiter_bytes():
+        rest += chunk
+        if len(rest) > MAX_MESSAGE_BYTES:
+            raise OverflowError
+        if b"\n" in chunk:
+            *lines, rest[:] = rest.split(b"\n")
+            for line in lines:
+                if task and not task.cancelling():
+                    listener.on_event("message", line.decode(errors="replace"), "", None)
 
 
 def _is_same_site(url: httpx2.URL, other: httpx2.URL) -> bool:
@@ -143,6 +160,25 @@ async def _is_local(host: str) -> bool:
 def _trust() -> ssl.SSLContext:
     """Loading the certificates can stall the loop for 40 ms, and each connection has a client."""
     return httpx2.create_ssl_context()
+
+
+def trust_for(tls: Tls) -> ssl.SSLContext | None:
+    """None stands for the usual authorities, and no certificate of our own."""
+    if not any(tls):
+        return None
+    flag = "--etcd-cacert"
+    try:
+        context = ssl.create_default_context(cafile=tls.authority)
+        flag = "--etcd-cert or --etcd-key"
+        if tls.certificate:
+            # Without a password, OpenSSL would ask for one on the terminal.
+            context.load_cert_chain(tls.certificate, tls.key, password="")
+    except ssl.SSLError:
+        needs = "PEM files, and a key that has no password and fits its certificate"
+        raise SettingError(f"cannot use {flag}: the TLS options need {needs}") from None
+    except OSError as error:
+        raise SettingError(f"cannot read {flag}: {error.strerror}") from None
+    return context
 
 
 def _keep_secrets(record: logging.LogRecord) -> bool:

@@ -1,0 +1,95 @@
+"""Makes a runtime a member of a fleet, and carries out what the member asks for."""
+
+import logging
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Final
+
+from mcpslots.config.fleet import Cluster
+from mcpslots.core.events import Event, FromFleet
+from mcpslots.core.fleet import messages
+from mcpslots.core.fleet.ledger import Terms
+from mcpslots.core.fleet.member import Identity, Member
+from mcpslots.core.fleet.scheduler import FleetScheduler
+from mcpslots.core.state import State
+from mcpslots.host.etcd.client import EtcdClient
+from mcpslots.host.interface import FleetHost
+
+logger = logging.getLogger("mcpslots.fleet")
+
+RESIGN_PATIENCE: Final = 2.0  # After that, the lease is left to run out.
+
+
+class FleetLink:
+    def __init__(self, host: FleetHost, cluster: Cluster, daemon: str, terms: Terms | None) -> None:
+        """Without `terms`, the daemon takes the fleet's."""
+        self.member = Member(Identity(cluster.prefix, daemon, cluster.ttl), terms)
+        self._host, self._client = host, EtcdClient(host, cluster)
+        self._members = len(cluster.urls)
+        self._logged: str | None = None
+        self._is_logging = self._has_left = False
+        self._on_left: list[Callable[[], object]] = []
+        self.performers: dict[type, Callable[[Any], object]] = {
+            messages.OpenLease: self._ask,
+            messages.Renew: self._ask,
+            messages.Transact: self._ask,
+            messages.Watch: lambda effect: self._client.watch(effect.revision, self._hear),
+            messages.Fence: lambda effect: host.fence(effect.deadline),
+            messages.Resign: self._resign,
+        }
+
+    @property
+    def problem(self) -> str | None:
+        """The member's problem, unless trying the next member of etcd may solve it."""
+        member = self.member
+        return None if 0 < member.failures <= self._members else member.problem
+
+    def attach(self, state: State, submit: Callable[[Event], None]) -> None:
+        state.scheduler = FleetScheduler(state.scheduler.table, member=self.member)
+        self._submit = submit
+        submit(FromFleet())
+
+    def log_problems(self) -> None:
+        """From now on, log the beginning and the end of each outage or refusal."""
+        self._is_logging, member = True, self.member
+        kind = "outage" if member.failure else "refusal"
+        if self.problem and kind != self._logged:
+            self._logged = kind
+            logger.warning("%s", self.problem)
+        elif self._logged and not member.problem and member.has_joined:
+            self._logged = None
+            logger.warning("the daemon is in touch with its fleet")
+
+    def read_clock(self) -> None:
+        self.member.now = self._host.uptime()
+
+    def when_left(self, action: Callable[[], object]) -> None:
+        if self._has_left:
+            action()
+        else:
+            self._on_left.append(action)
+
+    def _ask(self, request: messages.Request) -> None:
+        self._client.ask(request, self._hear)
+
+    def _hear(self, news: messages.News) -> None:
+        self._submit(FromFleet(news))
+        if self._is_logging:
+            self.log_problems()
+
+    def _resign(self, effect: messages.Resign) -> None:
+        def revoke(tries: int, answer: messages.Answer | None = None) -> None:
+            if effect.lease and tries and not isinstance(answer, messages.LeaseGone):
+                self._client.revoke(effect.lease, partial(revoke, tries - 1))
+            else:
+                leave()
+
+        def leave() -> None:
+            timer.cancel()
+            self._client.close()
+            self._has_left = True
+            for action in self._on_left:
+                action()
+
+        timer = self._host.call_later(RESIGN_PATIENCE, leave)
+        revoke(self._members)

@@ -1,0 +1,1 @@
+"""Several real daemons on simulated machines, under one cap that a simulated etcd keeps."""

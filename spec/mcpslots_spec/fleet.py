@@ -1,0 +1,236 @@
+"""A fleet: several daemons on several machines share one budget, which etcd keeps.
+
+A slot is one server name on one daemon. A daemon asks for one by writing a *claim*, and claims
+stand in one line, in the order in which etcd created them. In enforce mode the first claims, as
+many as the cap, hold the slots. Each claim hangs on its daemon's *lease*. etcd deletes the claims
+of a lease that has not been renewed for its whole length, and their slots pass on.
+
+The model is `Store` with its functions: all that the protocol assumes of etcd. Nothing is assumed
+of the network or of a daemon's speed. A request may be lost, or be carried out late or twice. Only
+the clocks are bounded, by `MOST_DRIFT`. The properties hold real daemons against the model.
+"""
+
+from collections.abc import Iterable
+from typing import Final, NamedTuple
+
+from mcpslots_spec.vocabulary import Mode
+
+# While etcd counts a lease's length, a daemon's clock falls behind by at most this part of it.
+MOST_DRIFT: Final = 0.1
+# A daemon keeps its servers for this part of the length after it sent its last good renewal.
+PATIENCE: Final = 0.7
+
+
+class Terms(NamedTuple):
+    cap: int
+    mode: Mode
+
+
+class Claim(NamedTuple):
+    born: int  # the revision that created it
+    id: str
+    lease: int
+    server: str
+    daemon: str
+    is_leaving: bool = False  # its server gives way to a claim that waits
+
+
+class Store(NamedTuple):
+    revision: int = 1  # counts the transactions that have changed something
+    terms: Terms | None = None
+    line: tuple[Claim, ...] = ()
+    leases: frozenset[int] = frozenset()
+    written_at: frozenset[tuple[str, int]] = frozenset()  # each key's latest revision
+
+
+def open_lease(store: Store, lease: int) -> Store:
+    return store._replace(leases=store.leases | {lease})
+
+
+def end_lease(store: Store, lease: int) -> Store:
+    """The lease has run out or is given back. All its claims go in one revision."""
+    after = write(store, deleted=[claim.id for claim in store.line if claim.lease == lease])
+    assert after is not None
+    return after._replace(leases=store.leases - {lease})
+
+
+def set_terms(store: Store, terms: Terms) -> Store:
+    revision = store.revision + 1
+    written_at = frozenset((dict(store.written_at) | {"terms": revision}).items())
+    return store._replace(revision=revision, terms=terms, written_at=written_at)
+
+
+def propose(store: Store, terms: Terms) -> Store:
+    """The first daemon's terms become the fleet's."""
+    return store if store.terms else set_terms(store, terms)
+
+
+def write(
+    store: Store,
+    written: Iterable[Claim] = (),
+    deleted: Iterable[str] = (),
+    unchanged_since: int | None = None,
+) -> Store | None:
+    """One transaction. A claim that is written again keeps its place. None: the lease is gone."""
+    written_at = dict(store.written_at)
+    if unchanged_since is not None and max(written_at.values(), default=0) > unchanged_since:
+        return store
+    revision, line = store.revision + 1, {claim.id: claim for claim in store.line}
+    for claim in written:
+        if claim.lease not in store.leases:
+            return None
+        born = line[claim.id].born if claim.id in line else revision
+        line[claim.id], written_at[claim.id] = claim._replace(born=born), revision
+    for id in line.keys() & deleted:
+        del line[id], written_at[id]
+    if (keys := frozenset(written_at.items())) == store.written_at:
+        return store
+    return store._replace(revision=revision, line=tuple(sorted(line.values())), written_at=keys)
+
+
+class Daemon(NamedTuple):
+    """What is really so on one machine. The sets hold the names of servers."""
+
+    name: str
+    terms: Terms | None  # those that it goes by
+    is_refused: bool  # it was started with other terms than the fleet's, and etcd has told it so
+    processes: frozenset[str]  # in the machine's process table
+    idle: frozenset[str]
+    waiting: frozenset[str]  # a call waits, and no process is there
+    discovered: frozenset[str]  # a session wants them, and can do without
+    unanswered: frozenset[str]  # discovered, and neither started nor refused
+    counted: int  # slots in its budget, which decides on the warning and its re-arm
+
+
+class View(NamedTuple):
+    store: Store
+    daemons: tuple[Daemon, ...]
+
+
+class Start(NamedTuple):
+    """A server has just got its process, in enforce mode."""
+
+    slots_in_use: int  # in the process tables of all machines, those of dead daemons too
+    place: int | None  # of its claim in etcd's line
+    cap: int  # the highest that the fleet has had since the server was asked for
+
+
+class Step(NamedTuple):
+    """What one daemon did at one moment."""
+
+    mode: Mode | None
+    silence: float  # since it sent its last good renewal, in lengths of the lease
+    is_refused: bool
+    was_call_to_running_server: bool
+    sent_request: bool
+    stopped_busy_server: bool
+    keeps_servers: bool  # it has some that it is not stopping
+    call_waits: bool  # for a server that has no process
+
+
+class Eviction(NamedTuple):
+    """An idle server has just been told to give way. The numbers count from the beginning."""
+
+    evictions: int
+    shortages: int  # claims that have come to stand beyond the cap, or have met new terms
+
+
+# True of every start.
+
+
+def cap_holds(start: Start) -> bool:
+    """In enforce mode the cap holds in the process tables of all machines together."""
+    return start.slots_in_use <= start.cap
+
+
+def slots_go_in_order(start: Start) -> bool:
+    """Slots go to the claims in the order in which etcd got them, whichever daemon made them."""
+    return start.place is None or start.place < start.cap
+
+
+# True of every step.
+
+
+def calls_do_not_touch_etcd(step: Step) -> bool:
+    """A call to a running server sends nothing to etcd."""
+    return not (step.was_call_to_running_server and step.sent_request)
+
+
+def short_outages_disturb_nobody(step: Step) -> bool:
+    """A busy server is stopped only in a daemon that is refused, or out of touch for too long."""
+    is_due = step.is_refused or (step.mode == "enforce" and step.silence >= PATIENCE)
+    return is_due or not step.stopped_busy_server
+
+
+def long_outages_end_servers(step: Step) -> bool:
+    """In enforce mode, a daemon that is out of touch for too long ends its servers by itself."""
+    return not (step.mode == "enforce" and step.silence >= PATIENCE and step.keeps_servers)
+
+
+def warn_goes_on(step: Step) -> bool:
+    """In warn mode no call waits for etcd or for a slot."""
+    return not (step.mode == "warn" and step.call_waits and not step.is_refused)
+
+
+def one_gives_way(eviction: Eviction) -> bool:
+    """For each claim that has to wait, at most one idle server in the whole fleet gives way."""
+    return eviction.evictions <= eviction.shortages
+
+
+# True whenever the fleet is at rest: no message is under way, and no server is exiting.
+
+
+def no_slot_is_lost(view: View) -> bool:
+    """At rest, etcd has one claim for each server that runs or is waited for, and no other."""
+    wanted = [
+        (daemon.name, server)
+        for daemon in view.daemons
+        if not daemon.is_refused
+        for server in daemon.processes | daemon.waiting
+    ]
+    return sorted(wanted) == sorted((claim.daemon, claim.server) for claim in view.store.line)
+
+
+def no_wait_beside_room(view: View) -> bool:
+    """At rest, no call waits while a slot is free or an idle server on any machine holds one."""
+    members = [daemon for daemon in view.daemons if not daemon.is_refused]
+    cap = view.store.terms.cap if view.store.terms else 0
+    if sum(len(daemon.processes) for daemon in members) < cap:
+        return not any(it.waiting or it.discovered - it.processes for it in members)
+    return not (any(it.waiting for it in members) and any(it.idle for it in members))
+
+
+def discoveries_are_answered(view: View) -> bool:
+    """At rest, each server that a session has discovered has started or has been refused."""
+    return not any(daemon.unanswered for daemon in view.daemons if not daemon.is_refused)
+
+
+def all_count_alike(view: View) -> bool:
+    """At rest, every member has the fleet's cap and mode, and its budget has the fleet's count."""
+    terms, count = view.store.terms, sum(len(daemon.processes) for daemon in view.daemons)
+    if terms is not None and terms.mode == "enforce":
+        count = min(count, terms.cap)  # Busy servers may outlast a cap that was lowered.
+    members = (daemon for daemon in view.daemons if not daemon.is_refused)
+    return all(daemon.terms == terms and daemon.counted == count for daemon in members)
+
+
+def dissenters_run_nothing(view: View) -> bool:
+    """At rest, a daemon that was started with another cap or mode than the fleet's runs nothing."""
+    return not any(daemon.is_refused and daemon.processes for daemon in view.daemons)
+
+
+START_PROPERTIES = (cap_holds, slots_go_in_order)
+STEP_PROPERTIES = (
+    calls_do_not_touch_etcd,
+    short_outages_disturb_nobody,
+    long_outages_end_servers,
+    warn_goes_on,
+)
+EVICTION_PROPERTIES = (one_gives_way,)
+REST_PROPERTIES = (
+    no_slot_is_lost,
+    no_wait_beside_room,
+    discoveries_are_answered,
+    all_count_alike,
+    dissenters_run_nothing,
+)
