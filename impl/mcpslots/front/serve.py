@@ -133,6 +133,9 @@ class Daemon:
             if watch.look():
                 plan = watch.plan
                 service.report_config(watch.problem)
+                for server in filter(lambda it: it.ignored_keys, plan.servers):
+                    keys = ", ".join(server.ignored_keys)
+                    logger.warning("not applied to %r: %s", server.name, keys)
                 service.reconfigure(plan.limits, plan.settings, self._definitions(plan))
                 door.retune(plan.tunings)
             if door.visitors or service.connections or service.runtime.links:

@@ -80,8 +80,10 @@ def test_changed_entries_and_limits_reach_connected_clients_and_open_sessions(tm
         (a := HttpClient(daemon, "a")).initialize()
         daemon.open_session()
         servers = {"a": entry("a", tag=tmp_path, env={"NEW": "1"}), **entries("b", tmp_path)}
+        servers["b"]["trust"] = False
         daemon.config.write_text(json.dumps({"mcpServers": servers}))
         (daemon.home / ".mcpslots/config.toml").write_text("mcp-client-budget = 7")
         until(lambda: "NEW" in text_of(a.call("env")))
         until(lambda: daemon.connected() == {"a", "b"} and daemon.snapshot().get("clientBudget"))
+        assert "not applied to 'b': trust" in daemon.log()
         assert daemon.run("stop").returncode == 0 and daemon.process.wait(60) == 0
