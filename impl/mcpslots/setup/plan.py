@@ -156,6 +156,9 @@ def _check_entry(entry: Mapping[str, object], words: list[str]) -> None:
         raise ServerProblem(f"{key} puts it on another machine")
     if entry.get("sandboxEnabled"):
         raise ServerProblem("sandboxEnabled is set, and the daemon is outside that sandbox")
+    for name in ("HOME", "PYTHONHOME"):
+        if value_at(entry, "env", name) or value_at(entry, "environment", name):
+            raise ServerProblem(f"it sets {name}, which would mislead mcpslots itself")
     if value_at(entry, "dev", "debug"):
         raise ServerProblem("dev.debug is set, and the debugger needs the server's own command")
     if entry.get("remoteConfigured"):
@@ -180,8 +183,10 @@ def _wrap(keys: Keys, launch: Launch, program: str, dialect: Dialect) -> Step:
 
 def _is_line(command: str, args: list[str], dialect: Dialect) -> bool:
     """Whether the client reads the command as more than the name of a program."""
+    if command != command.strip():
+        raise ServerProblem("its command starts or ends with a space: remove that")
     if dialect.uses_shell and not args:
-        if re.search(r"[|&;<>()`\n]|^\s*(\w+=|(exec|command)\s)", command):
+        if re.search(r"[|&;<>()`\n]|^(\w+=|(exec|command)\s)", command):
             raise ServerProblem('its command needs a shell: write it as "sh" with "-c" in args')
         return not re.fullmatch(f"[{_PLAIN}]+", command) and not os.path.isfile(command)
     if dialect.splits_command and not dialect.uses_shell and len(command.split()) > 1:
