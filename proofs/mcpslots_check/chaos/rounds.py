@@ -9,6 +9,8 @@ from functools import partial
 from pathlib import Path
 
 from mcpslots_check.chaos import ending, forecast
+from mcpslots_check.chaos.fleet.plan import FleetPlan
+from mcpslots_check.chaos.fleet.rounds import FleetRound
 from mcpslots_check.chaos.host.folder import Folder
 from mcpslots_check.chaos.judge import Judge
 from mcpslots_check.chaos.plan import Action, Plan
@@ -20,6 +22,10 @@ from mcpslots_check.pool.properties import EFFECTS
 
 def play(plan: Plan) -> Scene:
     """The scene holds the record of the round, and the violation that has ended it, if any."""
+    if isinstance(plan, FleetPlan):
+        with _errors_logged_to(scene := Scene(plan)):
+            FleetRound(plan, scene).play()
+        return scene
     folder = Folder()
     if plan.catalog != "empty" and (earlier := _play(_earlier(plan), folder)).violation:
         return earlier
@@ -81,6 +87,10 @@ def _errors_logged_to(scene: Scene) -> Iterator[None]:
     logger.handlers, logger.propagate = [Handler()], False
     try:
         yield
+    except Violation as violation:
+        scene.violation = violation
+    except Exception as error:
+        scene.fail([EFFECTS.id], _raised(error))
     finally:
         logger.setLevel(level)
         logger.handlers, logger.propagate = handlers, propagates

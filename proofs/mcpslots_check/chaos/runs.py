@@ -1,11 +1,17 @@
-"""A run is all that one seed stands for: rounds, until every kind of fault has been injected."""
+"""A run is all that one seed stands for: rounds, until every kind of fault has been injected.
+
+The last round is that of a fleet.
+"""
 
 import hashlib
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Final
 
 from mcpslots_check.chaos import ending, forecast, judge, story
+from mcpslots_check.chaos.fleet import rounds as fleet
+from mcpslots_check.chaos.fleet.plan import fleet_plan
 from mcpslots_check.chaos.plan import KINDS_OF_FAULT, Plan, plan
 from mcpslots_check.chaos.rounds import play
 from mcpslots_check.chaos.shrink import shrink
@@ -29,6 +35,7 @@ PROPERTIES: Final = (
     *observer.PROPERTIES,
     *(Property(f"daemon/{it.name}", it.statement) for it in forecast.PROPERTIES),
     ending.RECOVERS,
+    *fleet.PROPERTIES,
     EVERY_FAULT,
 )
 
@@ -54,8 +61,8 @@ class Run:
 
 def run(seed: int) -> Run:
     result, digest = Run(seed), hashlib.sha256()
-    while not result.broken and (result.rounds < FEWEST_ROUNDS or result.missing):
-        scene = play(planned := plan(seed, result.rounds))
+    for planned in _plans(result):
+        scene = play(planned)
         result.rounds += 1
         result.inputs += scene.machine.inputs
         result.injected += scene.injected
@@ -66,6 +73,13 @@ def run(seed: int) -> Run:
             result.broken = EVERY_FAULT.id
     result.digest = digest.hexdigest()
     return result
+
+
+def _plans(result: Run) -> Iterator[Plan]:
+    while not result.broken and (result.rounds < FEWEST_ROUNDS or result.missing):
+        yield plan(result.seed, result.rounds)
+    if not result.broken:
+        yield fleet_plan(result.seed)
 
 
 def explain(failed: list[Run]) -> Finding:

@@ -5,6 +5,7 @@ from textwrap import fill
 from typing import Final
 
 from mcpslots.core.scheduler.effects import Limits
+from mcpslots_check.chaos.fleet.plan import FleetPlan
 from mcpslots_check.chaos.plan import MIB, ClientPlan, Plan, ServerPlan
 from mcpslots_check.chaos.scene import Scene
 from mcpslots_check.reporting.report import Table
@@ -14,6 +15,8 @@ _MOST_NOTES: Final = 14  # after one action
 
 
 def setting(plan: Plan) -> str:
+    if isinstance(plan, FleetPlan):
+        return plan.setting
     limits, settings = plan.limits, plan.settings
     terms = {
         f"a cap of {limits.cap} in mode {limits.mode}": limits.cap,

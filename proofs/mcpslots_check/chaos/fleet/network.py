@@ -21,12 +21,13 @@ class Route:
     down: set[str]  # the members that refuse connections; all routes have the same set
     is_cut: bool = False  # nothing passes, and nothing says so
     mishaps: float = 0  # the share of requests that are lost, unanswered, late or doubled
-    requests: list[str] = field(default_factory=list)  # the paths of all so far
+    # The time, the URL and the body of each so far.
+    requests: list[tuple[float, str, str]] = field(default_factory=list)
 
     def __call__(self, exchange: Exchange) -> None:
         url = urlsplit(exchange.request.url)
         path, chance, later = url.path.removeprefix("/v3/"), self.chance, self.etcd.clock.call_later
-        self.requests.append(path)
+        self.requests.append((self.etcd.clock.time, url.geturl(), exchange.request.body.decode()))
         exchange.latency = chance.uniform(0.001, 0.02)
         if self.is_cut:
             return

@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 from random import Random
-from typing import Any, Final
+from typing import Final
 
 from mcpslots.config.fleet import Cluster
 from mcpslots.config.server import ServerConfig
@@ -19,7 +19,7 @@ from mcpslots.protocol.messages import Json, Message
 from mcpslots_check.chaos.fleet.etcd import SimulatedEtcd
 from mcpslots_check.chaos.fleet.machine import FleetMachine
 from mcpslots_check.chaos.fleet.network import MEMBERS, Route
-from mcpslots_check.chaos.host.clock import Clock
+from mcpslots_check.chaos.host.machine import SimulatedMachine
 from mcpslots_check.chaos.host.process import Process, Program
 
 CLUSTER: Final = Cluster(tuple(f"http://{member}" for member in MEMBERS))
@@ -85,6 +85,7 @@ class Call:
 class Daemon:
     def __init__(self, stage: "Stage", name: str, terms: Terms | None, rate: float) -> None:
         self.name, self.machine = name, FleetMachine(stage.clock, rate)
+        self.machine.inputs = stage.inputs
         self.route = Route(stage.etcd, stage.chance, stage.down)
         self.machine.sites |= dict.fromkeys(MEMBERS, self.route)
         self.machine.programs["worker"] = Worker
@@ -121,8 +122,10 @@ class Daemon:
 
 
 class Stage:
-    def __init__(self, seed: Any = 0) -> None:
-        self.clock, self.chance = Clock(), Random(seed)
+    def __init__(self, seed: str = "", beside: SimulatedMachine | None = None) -> None:
+        """Its machines have the clock of `beside`, and add to that machine's count of inputs."""
+        beside = beside or SimulatedMachine()
+        self.clock, self.inputs, self.chance = beside.clock, beside.inputs, Random(seed)
         self.etcd = SimulatedEtcd(self.clock)
         self.down: set[str] = set()
         self.daemons: list[Daemon] = []  # the dead ones too, whose servers may still run
@@ -131,8 +134,8 @@ class Stage:
     def slots_in_use(self) -> int:
         return sum(len(daemon.running) for daemon in self.daemons)
 
-    def start(self, terms: Terms | None, rate: float = 1) -> Daemon:
-        self.daemons.append(Daemon(self, f"daemon-{len(self.daemons) + 1}", terms, rate))
+    def start(self, terms: Terms | None, rate: float = 1, name: str = "") -> Daemon:
+        self.daemons.append(Daemon(self, name or f"daemon-{len(self.daemons) + 1}", terms, rate))
         return self.daemons[-1]
 
 
