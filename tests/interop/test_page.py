@@ -178,7 +178,7 @@ def test_a_fleet_is_shown_with_its_holders(browser, tmp_path):
         page.unroute_all(behavior="wait")
 
 
-def test_the_command_opens_the_users_daemon_whose_servers_still_fall_asleep(browser, tmp_path):
+def test_the_command_opens_the_users_daemon_and_keeps_nothing_awake(browser, tmp_path):
     opened = tmp_path / "opened"
     with new_user(tmp_path) as user, tab(browser) as page:
         user.configure("idle-timeout = 1.5")
@@ -196,3 +196,9 @@ def test_the_command_opens_the_users_daemon_whose_servers_still_fall_asleep(brow
 
         user.configure("idle-timeout = ")
         expect(page.get_by_role("alert")).to_contain_text("The earlier settings stay in force")
+
+        # The page polls more often than this, and the daemon still counts as unused.
+        user.configure("exit-after = 2\ndrain-delay = 0")
+        for client in clients:
+            client.process.stdin.close()
+        expect(page.get_by_role("alert")).to_contain_text("It starts again with your next client.")

@@ -59,11 +59,11 @@ class Request:
         self.on_hang_up: Callable[[], object] | None = None
         self.on_room: Callable[[], object] | None = None  # after `is_stalled`
         self.on_silence: Callable[[], object] | None = None  # when a heartbeat is due
-        self._connection = connection
+        self.connection = connection
 
     @property
     def is_stalled(self) -> bool:
-        return self._connection.is_stalled
+        return self.connection.is_stalled
 
     def respond(
         self, status: int, body: bytes = b"", headers: Headers = (), kind: str = JSON
@@ -71,7 +71,7 @@ class Request:
         if self.is_open:
             sized = b"content-length: %d\r\n\r\n" % len(body) if status != 204 else b"\r\n"
             head = self._head(status, headers, kind if body else "") + sized
-            self._connection.write(head if self.method == "HEAD" else head + body)
+            self.connection.write(head if self.method == "HEAD" else head + body)
             self._finish()
 
     def respond_json(self, value: object, status: int = 200, headers: Headers = ()) -> None:
@@ -95,12 +95,12 @@ class Request:
             self.is_streaming = True
             self.on_silence = lambda: self.stream(b": heartbeat\n\n")
             data = self._head(200, _STREAM_HEADERS, "") + b"\r\n" + data
-        self._connection.write(data)
+        self.connection.write(data)
 
     def end_stream(self) -> None:
         self.stream()
         if self.is_open:
-            self._connection.write(b"0\r\n\r\n")
+            self.connection.write(b"0\r\n\r\n")
             self._finish()
 
     def _head(self, status: int, headers: Headers, kind: str) -> bytes:
@@ -111,7 +111,7 @@ class Request:
 
     def _finish(self) -> None:
         self.is_open = False
-        self._connection.finish(self)
+        self.connection.finish(self)
 
 
 @cache

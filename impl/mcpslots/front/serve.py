@@ -138,7 +138,7 @@ class Daemon:
                     logger.warning("not applied to %r: %s", server.name, keys)
                 service.reconfigure(plan.limits, plan.settings, self._definitions(plan))
                 door.retune(plan.tunings)
-            if door.visitors or service.connections or service.runtime.links:
+            if door.visitors or service.has_clients or service.runtime.links:
                 last_used = loop.time()
             elif watch.plan.exit_after and loop.time() - last_used > watch.plan.exit_after:
                 return

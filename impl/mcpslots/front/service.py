@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Final
+from weakref import WeakSet
 
 from mcpslots.core.definition import Definition
 from mcpslots.core.effects import ScopedEvent
@@ -44,11 +45,17 @@ class Service:
         )
         self.gateway = gateway.Gateway(self.runtime, session_timeout)
         self.connections: set[Connection] = set()
+        self._of_clients: WeakSet[Connection] = WeakSet()
         self._sessions = Sessions(self.runtime, session_timeout)
         self._routes = routes.Routes(self.runtime, self._sessions, workspace)
         self._page = Page(self.runtime, self._sessions, guard, workspace)
         self._notices = Notices(host)
         self._guard = guard
+
+    @property
+    def has_clients(self) -> bool:
+        """A browser on the page is no client, and neither is whoever lacks the token."""
+        return not self.connections.isdisjoint(self._of_clients)
 
     def admit(self, request: Request) -> tuple[int, HttpError]:
         self._guard.check_site(request.headers.get("host", ""), request.headers.get("origin"))
@@ -56,6 +63,7 @@ class Service:
             return self._page.admit(request)
         if request.path != "/health":
             self._guard.check_token(request.headers.get("authorization", ""))
+            self._of_clients.add(request.connection)
         return gateway.BODY_LIMIT if request.path.startswith(gateway.PREFIX) else routes.BODY_LIMIT
 
     def serve(self, request: Request) -> None:
