@@ -37,7 +37,8 @@ def assign_slots(table: Table, scope: Scope) -> list[Entry]:
 def follow_limits(table: Table, label: str) -> None:
     """Give the scope a new budget if the cap or the mode has changed, and let idle names go."""
     scope, limits = table.scopes[label], table.limits
-    if scope.budget.client_budget == limits.cap and scope.budget.mode == limits.mode:
+    is_current = scope.budget.client_budget == limits.cap and scope.budget.mode == limits.mode
+    if is_current or scope.is_closed:
         return
     cap = limits.cap
     if cap is not None and limits.mode == "enforce":
