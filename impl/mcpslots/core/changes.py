@@ -2,9 +2,11 @@
 
 A client goes over to its new definition at the first moment at which it has no call in flight. The
 old process ends with its last client. If it held state, its owner is told, as after a crash.
+Clients of one session that have a process of their own count as one, since they share its state.
 """
 
 from dataclasses import replace
+from itertools import chain
 from typing import Final
 
 from mcpslots.core import calls, instances, lists, processes
@@ -43,13 +45,36 @@ def redefine(state: State, event: Redefine) -> None:
         state.unsettled_clients[client.id] = None
 
 
+def note_arrival(state: State, client: Client) -> None:
+    """A new client stays with the old definition for as long as the rest of its session does."""
+    for key in state.sessions[client.session].instances:
+        instance = state.instances[key]
+        if instance.owner == client.session and instance.clients:
+            sibling = state.clients[next(iter(instance.clients))]
+            if sibling.successor == client.definition:
+                client.definition, client.successor = sibling.definition, sibling.successor
+
+
+def note_departure(state: State, client: Client) -> None:
+    """The client has left its instance before it could move."""
+    if client.successor is not None:
+        for own in instances.own_instances(state, client.session, client.definition):
+            state.unsettled_clients.update(own.clients)
+            if not _can_stay(client.definition, client.successor):
+                _retire(state, own)
+
+
 def follow(state: State, client: Client) -> None:
     """Move the client over to its new definition, unless it has a call in flight."""
     definition, old = client.successor, state.instance_of(client)
     assert definition is not None
-    if any(call.message.method != eras.LISTEN for call in client.sent.values()):
+    owned = instances.own_instances(state, client.session, client.definition)
+    together = chain([client], (state.clients[id] for own in owned for id in own.clients))
+    if any(call.message.method != eras.LISTEN for it in together for call in it.sent.values()):
         return
     client.successor = None
+    for own in owned:
+        state.unsettled_clients.update(own.clients)
     if definition == client.definition:
         return
     lists.announce_change(state, client)
@@ -63,7 +88,8 @@ def follow(state: State, client: Client) -> None:
     if old is not None:
         calls.recall(state, client, list(client.sent.values()))
         instances.detach(state, client)
-        _retire(state, old)
+    for instance in owned if old is None or old.owner else [*owned, old]:
+        _retire(state, instance)
 
 
 def _successor(old: Definition, new: Definition | None) -> Definition:

@@ -1,6 +1,6 @@
 """Sessions and their clients come and go."""
 
-from mcpslots.core import calls, instances, processes
+from mcpslots.core import calls, changes, instances, processes
 from mcpslots.core.definition import Definition
 from mcpslots.core.effects import Acquired
 from mcpslots.core.errors import PoolError
@@ -23,6 +23,7 @@ def open_client(state: State, event: Open) -> None:
             event.client, event.session, event.definition, event.is_lease
         )
         state.sessions[event.session].clients[event.client] = None
+        changes.note_arrival(state, state.clients[event.client])
         if not event.is_lease and event.definition.name not in state.definitions:
             state.brought[event.definition.name] = event.definition
             if len(state.brought) > MAX_KNOWN:
@@ -76,6 +77,7 @@ def leave(state: State, id: str, cause: str) -> None:
 
 def close_client(state: State, client: Client, cause: str) -> None:
     _let_go(state, client, cause)
+    changes.note_departure(state, client)
     state.effects.append(CancelTimer(Timer("roots", client.id)))
     del state.clients[client.id], state.sessions[client.session].clients[client.id]
 
