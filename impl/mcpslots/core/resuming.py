@@ -2,7 +2,7 @@
 
 from typing import Final
 
-from mcpslots.core import instances, lists
+from mcpslots.core import instances, lists, tasks
 from mcpslots.core.events import Resume
 from mcpslots.core.processes import holds_state
 from mcpslots.core.state import Client, Keepsake, State
@@ -25,6 +25,8 @@ def keepsake_of(state: State, client: Client) -> Keepsake:
             state.sessions[client.session].lost
             or (instance and is_own and (instance.lost or holds_state(instance)))
         ),
+        client.tasks,
+        client.roots.text if client.roots and client.roots.result else None,
     )
 
 
@@ -39,6 +41,9 @@ def resume(state: State, event: Resume) -> None:
     client.is_ready, client.log_level = keepsake.is_ready, keepsake.log_level
     client.subscriptions = dict.fromkeys(keepsake.subscriptions)
     client.last_id = keepsake.last_id  # A late answer must not match a new question.
+    client.roots = Message(keepsake.roots) if keepsake.roots else None
+    for task in keepsake.tasks:
+        tasks.note(state, client, task)
     if keepsake.counts_on_state:
         state.sessions[client.session].lost[client.definition.name] = CAUSE
         lists.announce_change(state, client)

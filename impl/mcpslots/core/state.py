@@ -61,6 +61,7 @@ class Client:
     session: str
     definition: Definition
     is_lease: bool = False
+    tasks: tuple[str, ...] = ()  # the ids of its latest, which a later daemon must know as its own
     successor: Definition | None = None  # It waits to replace the definition.
     is_acquiring: bool = False
     is_returning: bool = False  # It is to be placed again, so that its subscriptions count.
@@ -89,6 +90,8 @@ class Keepsake(NamedTuple):
     subscriptions: tuple[str, ...] = ()
     last_id: int = 0
     counts_on_state: bool = False
+    tasks: tuple[str, ...] = ()
+    roots: str | None = None
 
 
 class Caller(NamedTuple):

@@ -15,6 +15,7 @@ MAX_TASKS: Final = 10_000
 # Put before the id of another client's task, this makes the server say that it has no such task.
 MASK: Final = "unknown-to-this-client-"
 MAX_OWNERS: Final = 100  # Each process may count its tasks from 1, so an id can have several.
+MAX_KEPT: Final = 100  # of one client's tasks, for the next daemon
 
 
 def started_by(reply: Message) -> str | None:
@@ -35,6 +36,7 @@ def note(state: State, client: Client, task: str) -> None:
     key = client.definition.name, task
     owner = TaskOwner(client.session, client.id, is_stateless=client.hello is None)
     state.tasks[key] = (*state.tasks.pop(key, ()), owner)[-MAX_OWNERS:]
+    client.tasks = (*client.tasks, task)[-MAX_KEPT:]
     if len(state.tasks) > MAX_TASKS:
         del state.tasks[next(iter(state.tasks))]
 

@@ -11,7 +11,7 @@ is one write, which ends in a zero byte that the next one covers. The first reco
 import json
 import struct
 from collections.abc import Iterator
-from typing import Final, NamedTuple, Protocol
+from typing import Any, Final, NamedTuple, Protocol
 
 from mcpslots.core.placement import UPKEEP
 from mcpslots.core.state import Keepsake
@@ -142,8 +142,10 @@ class Journal:
         elif kind == b"-":
             del self.exchanges[int(contents)]
         elif kind == b"=":
-            keepsake = Keepsake(*json.loads(contents))
-            self.keepsake = keepsake._replace(subscriptions=tuple(keepsake.subscriptions))
+            fields: list[Any] = [
+                tuple(it) if type(it) is list else it for it in json.loads(contents)
+            ]
+            self.keepsake = Keepsake(*fields)
         elif kind == b"/":
             self.is_mid_line = contents == b"1"
 

@@ -146,8 +146,10 @@ class PipeClient:
             line = f"{text}\n".encode()
             self._written += len(line)
             self._transport.write(line)
-        if ticket:
-            self._leaving.append((self._written, ticket))
+            if ticket:
+                self._leaving.append((self._written, ticket))
+        else:
+            self._journal.note_answered(ticket)  # It was cancelled, so no error may follow.
         self.resume_writing()
 
     def _is_busy(self) -> bool:
