@@ -15,3 +15,11 @@ def story(*arguments, **fields):
     assert scene.violation is None, scene.violation
     end = next(first for _, sentence, first in scene.deeds if sentence == "the faults stop")
     return [text for _, text in scene.notes[:end]]
+
+
+def errors(told):
+    return [line.removeprefix("a gets an error for ") for line in told if "an error" in line]
+
+
+def later(time):
+    return time, "status"

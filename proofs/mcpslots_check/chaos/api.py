@@ -22,6 +22,7 @@ class Session:
     last: int | None = None
     events: list[tuple[int, Event]] = field(default_factory=list)  # each with its step
     stream: Response | None = None
+    is_cut_short: bool = False  # Its daemon went away while it was not reading.
 
 
 class ApiUser:
@@ -72,6 +73,16 @@ class ApiUser:
             self._scene.injected["stalled subscriber"] += 1
             session.stream.wire.stop_reading(HIGH_WATER)
             self._scene.clock.call_later(seconds, session.stream.wire.resume_reading)
+
+    def turn_to(self, service: Service, events_so_far: int) -> None:
+        """The daemon has gone, and its sessions with it."""
+        for session in self.open:
+            session.last, self.closed_at = events_so_far, self._scene.clock.time
+        for session in self.sessions:
+            assert session.stream is not None
+            session.is_cut_short |= not session.stream.is_over and session.stream.wire.is_stalled
+        self._agent.close(even_busy=True)
+        self.open, self._agent = [], Agent(self._scene.machine, service)
 
     def hang_up(self) -> None:
         self._agent.close()

@@ -26,10 +26,19 @@ class CapacityJudge:
         self._stage, self._clock, limits = stage, stage.clock, stage.plan.limits
         self._is_pooling = stage.plan.settings.pooling
         cap = limits.cap if self._is_pooling and limits.mode == "enforce" else None
-        self._limits = capacity.Limits(
+        self.limits = capacity.Limits(
             limits.mode, cap, limits.processes, limits.starts, limits.memory
         )
         self._sizes: dict[Life, int] = {}
+        self._is_over_cap = False
+
+    def follow_cap(self, taken: int, *, has_admitted: bool) -> None:
+        """Names keep their slots when the cap is lowered, but no further name gets one."""
+        cap = self._stage.plan.limits.cap
+        if cap is not None and self.limits.cap is not None:
+            self._is_over_cap = taken > cap
+            if (allowed := cap if has_admitted else max(cap, taken)) != self.limits.cap:
+                self.limits = self.limits._replace(cap=allowed)
 
     def check_limits(self, born: list[Life]) -> None:
         """Only a start can break a limit. Remote servers count against the cap alone."""
@@ -38,35 +47,37 @@ class CapacityJudge:
         local = [self._process(life) for life in lives if isinstance(life, LocalLife)]
         names = [capacity.Process(name, "running") for name in {it.server.name: 0 for it in lives}]
         for processes in (local, names):
-            view = capacity.View(self._limits, tuple(processes))
+            view = capacity.View(self.limits, tuple(processes))
             require("capacity", [capacity.limits_hold], view, view_words)
 
     def has_line(self, slots: Collection[str]) -> bool:
         waiting = (it.plan.server for it in self._stage.clients.values() if it.open)
-        return self._limits.cap is not None and any(name not in slots for name in waiting)
+        return self.limits.cap is not None and any(name not in slots for name in waiting)
 
     def check_waiting(self, slots: Collection[str]) -> None:
-        if line := self._line(slots):
+        if len(slots) <= (self._stage.plan.limits.cap or 0) and (line := self._line(slots)):
             processes = [
                 self._process(life, self._idle_since(server) < inf)
                 for server in self._stage.servers.values()
                 for life in server.lives
             ]
             between = frozenset(slots) - {process.name for process in processes}
-            view = capacity.View(self._limits, tuple(processes), tuple(line), between)
+            view = capacity.View(self.limits, tuple(processes), tuple(line), between)
             require("capacity", [capacity.no_wait_beside_idle], view, view_words)
 
     def check_admissions(self, admitted: list[str], slots: Collection[str]) -> None:
-        if self._limits.cap is not None and (line := self._line([*slots, *admitted])):
+        if self.limits.cap is not None and (line := self._line([*slots, *admitted])):
             line = {name: self._wanted_since(self._stage.servers[name]) for name in admitted} | line
-            before = capacity.View(self._limits, (), tuple(sorted(line, key=line.__getitem__)))
+            before = capacity.View(self.limits, (), tuple(sorted(line, key=line.__getitem__)))
             step = capacity.Step(before, frozenset(admitted))
             require("capacity", [capacity.first_come_first_served], step, view_words)
 
     def check_evictions(self, stopped: list[Life]) -> None:
         """An eviction is the stop of all that an idle server has, before its time is up."""
         stage, settings = self._stage, self._stage.plan.settings
-        if self._limits.memory is not None or not self._is_pooling or stage.scene.is_ending:
+        if self.limits.memory is not None or not self._is_pooling or stage.scene.is_ending:
+            return
+        if self._is_over_cap:
             return
         used: dict[str, float] = {}
         for life in stopped:
@@ -74,16 +85,16 @@ class CapacityJudge:
             is_early = self._clock.time < life.used + min(settings.drain, settings.idle) - _ROUNDING
             has_rested = any(client.has_timed_out for client in server.clients.values())
             is_idle = self._idle_since(server, [it for it in stopped if it.server is server]) < inf
-            if is_early and is_idle and not server.serving and not has_rested:
+            if is_early and is_idle and not (server.serving or has_rested or life.is_outdated):
                 used[server.name] = max(life.used, used.get(server.name, 0))
         if not used:
             return
         others = [server for server in stage.servers.values() if server.name not in used]
         since = used | {it.name: time for it in others if (time := self._idle_since(it)) < inf}
         order = sorted(since, key=since.__getitem__)
-        line = [it.name for it in others if self._limits.cap and self._may_be_wanted(it)]
+        line = [it.name for it in others if self.limits.cap and self._may_be_wanted(it)]
         processes = tuple(capacity.Process(name, "running", is_idle=True) for name in order)
-        before = capacity.View(self._limits, processes, tuple(line))
+        before = capacity.View(self.limits, processes, tuple(line))
         step = capacity.Step(before, evicted=tuple(name for name in order if name in used))
         require("capacity", [capacity.longest_idle_gives_way], step, view_words)
 
@@ -99,15 +110,23 @@ class CapacityJudge:
 
     def _known_size(self, life: Life) -> int:
         """A process that replaces one of unknown size takes over its share, whatever that is."""
-        if self._limits.memory is None:
+        if self.limits.memory is None:
             return 0
-        earlier = [it for it in life.server.history if it is not life]
+        since = (
+            self._stage.scene.replaced_at
+        )  # What the last daemon knew may never have been saved.
+        alike = (
+            it for it in life.server.history if it.edition == life.edition and it.born >= since
+        )
+        earlier = [it for it in alike if it is not life]
         is_measured = any(
             it.ready + _TIME_TO_MEASURE < min(it.stopped or inf, life.born) and not it.is_doomed
             for it in earlier
         )
         may_replace = any(
-            (it.is_doomed or not it.owners) and it.stopped is not None and not self._sizes.get(it)
+            (it.is_doomed or not it.owners or (self._stage.api.open and it.ended == life.born))
+            and it.stopped is not None
+            and not self._sizes.get(it)
             for it in earlier
         )
         return life.server.plan.size if is_measured and not may_replace else 0
@@ -125,7 +144,8 @@ class CapacityJudge:
         lives, plan = lives or server.serving, server.plan
         # On a server that is never shared, or has not listed its tools, a read counts as a write.
         is_doubtful = plan.shared is False or any(
-            it.is_doomed or it.is_impaired or not it.model.era or it.ready == inf for it in lives
+            it.is_doomed or it.is_impaired or it.is_outdated or not it.model.era or it.ready == inf
+            for it in lives
         )
         if not lives or is_doubtful or self._may_be_wanted(server):
             return inf

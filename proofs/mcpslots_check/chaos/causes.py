@@ -3,6 +3,7 @@
 from typing import Final
 
 from mcpslots.core.scheduler.effects import Limits
+from mcpslots.daemon.journal import GONE
 from mcpslots.protocol.messages import SERVER_UNAVAILABLE, TIMED_OUT
 from mcpslots_check.chaos.clients import Client, Error
 from mcpslots_check.chaos.servers import Life
@@ -17,11 +18,14 @@ def has_cause(stage: Stage, client: Client, error: Error, slots: int) -> bool:
     waited, limits = stage.clock.time - error.sent + _ROUNDING, plan.limits
     if stage.scene.is_ending or client.is_gone:
         return True
+    if stage.scene.replaced_at == stage.clock.time and error.text.startswith(GONE):
+        return True
     if error.refusal == "budget_exhausted":
-        is_full = limits.mode == "enforce" and slots == limits.cap
+        is_full = limits.mode == "enforce" and slots >= (limits.cap or 0)
         return is_full and waited >= plan.settings.patience
     if error.refusal == "process_limit":
-        return limits.processes < Limits().processes
+        # A process that is being replaced keeps its place, which does not show from outside.
+        return limits.processes < Limits().processes or len(server.lives) >= limits.processes
     if error.refusal == "memory_limit":
         return limits.memory is not None
     is_troubled = any(_explains(life, error) for life in server.history if life.ended >= error.sent)

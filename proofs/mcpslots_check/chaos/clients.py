@@ -1,4 +1,4 @@
-"""A modelled MCP client on a simulated connection, and its kind that speaks stdio.
+"""A modelled MCP client on a simulated connection.
 
 A client is credited with a message when the daemon writes it to an open connection. What it
 sends in return follows later, and only once it reads again.
@@ -8,7 +8,6 @@ from abc import ABC, abstractmethod
 from math import inf
 from typing import Any, Final, NamedTuple
 
-from mcpslots.daemon.journal import Journal
 from mcpslots.front.service import Service
 from mcpslots.protocol.messages import (
     BUDGET_EXHAUSTED,
@@ -17,7 +16,6 @@ from mcpslots.protocol.messages import (
     RequestId,
     member,
 )
-from mcpslots_check.chaos.host.folder import ScratchFile
 from mcpslots_check.chaos.plan import ClientPlan
 from mcpslots_check.chaos.scene import Scene, torn
 from mcpslots_check.explore.world import claim
@@ -50,7 +48,11 @@ class Client(ABC):
         self.has_news = False  # since it was last judged
         self.tears = self.is_stalled = self.was_impaired = False
         self.holds_until = -inf  # until when it may hold a process without waiting for a reply
-        self.active_at = -inf
+        self.active_at = self.failed_at = -inf
+        self.edition = 0  # of its server's entry, as it is now
+        self.editions: dict[str, int] = {}  # the oldest that may serve each call, by mark
+        self._followed = 0  # the edition that the daemon has surely moved it to
+        self._has_hung_up = False  # on a call that may still be in flight
         self.wanted_since = inf  # since when it may have needed its server without a break
         self._chance = scene.chance(plan.name)
         self._intents: list[tuple[str, float, str]] = []  # calls that wait for the greeting
@@ -80,6 +82,11 @@ class Client(ABC):
     @abstractmethod
     def is_listening(self) -> bool:
         """Whether a message that belongs to no call can reach it."""
+
+    @property
+    def _is_cut_off(self) -> bool:
+        """Whether it must wait for the next daemon before it sends anything."""
+        return False
 
     def call(self, verb: str, seconds: float = 0, task: str = "", count: int = 1) -> None:
         self._intents += [(verb, seconds, task)] * count
@@ -131,8 +138,10 @@ class Client(ABC):
     def _go_on(self) -> None:
         """Send all that is due, in one piece."""
         self._is_reacting, me = False, self.model
-        if self.is_gone or (self.is_stalled and self._outbox):
+        if self.is_gone or self._is_cut_off or (self.is_stalled and self._outbox):
             return
+        if not self.open and not self._has_hung_up:
+            self._followed = self.edition
         texts, self._outbox = self._outbox, []
         while me.questions and not self.is_stalled:
             texts.append(me.answer())
@@ -158,6 +167,7 @@ class Client(ABC):
             return None
         text = me.send(verb, task)
         self.work[me.marks[me.last_id]] = seconds
+        self.editions[me.marks[me.last_id]] = self._followed
         if verb != "read":
             self._touch()
             self.holds_until = inf
@@ -203,6 +213,8 @@ class Client(ABC):
             text = reply.error.get("message") or f"a refusal ({kind})"
             self.last_error = Error(call, sent, code, kind, text)
             self.errors.append(self.last_error)
+            if call and call.request.verb != "subscribe":
+                self.failed_at = self.scene.clock.time
             self.scene.note(f"{self.name} gets an error for {subject}: {text}")
 
     def _touch(self) -> None:
@@ -215,63 +227,3 @@ class Client(ABC):
         self._touch()
         self.holds_until = self.active_at = self.scene.clock.time + holds_for
         self.model.phase, self.model.is_subscribed = "gone", False
-
-
-class StdioClient(Client):
-    def __init__(self, scene: Scene, service: Service, plan: ClientPlan, asks_roots: bool) -> None:
-        super().__init__(scene, service, plan, asks_roots)
-        self._is_full = False
-        self.file, gateway = ScratchFile(), service.gateway
-        pipes = gateway.open_pipes(gateway.definition(plan.server), Journal(self.file))
-        self.wire = scene.machine.connect(pipes)
-        self.wire.on_write, self.wire.on_close = self._read, self._note_close
-
-    @property
-    def is_listening(self) -> bool:
-        return not self.is_gone
-
-    def leave(self) -> None:
-        if not self.is_gone:
-            self._go(inf)
-            self.wire.end_input()
-
-    def vanish(self) -> None:
-        if not self.wire.is_closed:
-            self.scene.injected["vanished client"] += 1
-            self.wire.send(b'{"jsonrpc":"2.0","id":0,"meth')
-            self._go()
-            self.open.clear()
-            self.wire.hang_up()
-
-    def _transmit(self, texts: list[str]) -> None:
-        for piece in self._pieces("".join([f"{text}\n" for text in texts]).encode()):
-            self.wire.send(piece)
-
-    def _cancel(self, id: RequestId, text: str) -> None:
-        self._transmit([text])
-
-    def _stop_reading(self, backlog: int) -> bool:
-        self.wire.stop_reading(backlog)
-        self._is_full = backlog > 0
-        return True
-
-    def _resume_reading(self) -> None:
-        self._is_full = False
-        self.wire.resume_reading()
-
-    def _read(self, data: bytes) -> None:
-        was_gone = self.is_gone
-        for line in data.decode().splitlines():
-            self._hear(line)
-        if was_gone:
-            self.model.phase = "gone"  # A late reply to its greeting does not bring it back.
-
-    def _note_close(self) -> None:
-        if self._is_full:
-            self.scene.injected["full client pipe"] += 1
-        elif self.open or not (self.is_gone or self.scene.is_ending):
-            text = f"The daemon closed the pipes of {self.name}, with {list(self.open)} unanswered."
-            self.scene.fail([ONE_REPLY], text)
-        self.scene.note(f"the daemon closes the pipes of {self.name}")
-        self._go()
-        self.open.clear()

@@ -22,6 +22,13 @@ PATIENCE: Final = 1000.0  # seconds, which is far beyond every time limit of the
 _TRIES: Final = 3  # One may find a lost session, and one may be told of a lost state.
 
 
+def await_next_daemon(stage: Stage) -> None:
+    while stage.scene.is_upgrading:
+        if not stage.clock.run(PATIENCE, lambda: not stage.scene.is_upgrading):
+            raise Violation([NOTHING_LEFT], "The daemon does not stop.")
+        stage.clock.run(0)
+
+
 def recover(stage: Stage, judge: Judge) -> None:
     _do(stage, "the faults stop", stage.calm)
     _await_replies(stage)

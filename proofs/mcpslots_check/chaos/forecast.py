@@ -41,7 +41,7 @@ def play(stage: Stage, judge: Judge) -> None:
             clock.call_later(0, stage.scene.do, str(action), deed)
         # The forecast closes sessions before it opens any.
         for session in [it for it in closing if it in api.open]:
-            api.close_session(session, len(stage.budget_events))
+            api.close_session(session, len(stage.budgets.events))
             judge.check()
         clock.run(0)
         _come_to_rest(stage, forecast)
@@ -55,7 +55,9 @@ def check_snapshot(stage: Stage) -> None:
         it.stopped is None and it.ready < stage.clock.time and it.is_alive for it in lives
     )
     is_local = all(life.server.plan.transport == "stdio" for life in lives)
-    if is_at_rest and is_local and stage.plan.settings.pooling and stage.plan.limits.memory is None:
+    limits, slots = stage.plan.limits, len(stage.budgets.slots)
+    is_plain = limits.memory is None and (limits.mode != "enforce" or slots <= (limits.cap or 0))
+    if is_at_rest and is_local and is_plain and stage.plan.settings.pooling:
         stage.api.refused_restarts = []
         view = _view(stage, forecast, stage.api.snapshot(), with_events=False)
         _require(it for it in _broken(view, "at_rest") if it[0].name in _NEED_NO_FORECAST)

@@ -40,7 +40,7 @@ class HttpClient(Client):
     def leave(self) -> None:
         """A client that has vanished also comes back for this, so that nothing is left."""
         if self._is_stateless or not self._session:
-            self._disappear()
+            self.disappear()
         else:
             self._go()
             self._agent.request("DELETE", self._path, "", self._session)
@@ -53,7 +53,7 @@ class HttpClient(Client):
             self._agent.cut = lambda data: [data[:-3]]
             self._agent.request("POST", self._path, "{ }  ", self._session)
             self._agent.cut = self._pieces
-            self._disappear()
+            self.disappear()
 
     def hang_up(self, index: int) -> None:
         """In the handshake era the call goes on, and its client never learns how it ends."""
@@ -64,7 +64,7 @@ class HttpClient(Client):
             self.scene.injected["hang-up"] += 1
             id = parse(me.cancel(calls[-index])).params["requestId"]
             self._touch()
-            self.holds_until = inf
+            self.holds_until, self._has_hung_up = inf, True
             self._drop(id)
 
     def lose_stream(self, seconds: float) -> None:
@@ -80,7 +80,7 @@ class HttpClient(Client):
         self._listens_from = 0 if self.plan.listens else inf
         self._listen()
 
-    def _disappear(self) -> None:
+    def disappear(self) -> None:
         if not self.is_gone:
             self._go(self.scene.plan.session_timeout + 1e-3)
             self.open.clear()

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable
 from typing import Final
 
-from mcpslots.core.scheduler.effects import WORKSPACE
 from mcpslots_check.chaos.capacity import CapacityJudge
 from mcpslots_check.chaos.causes import has_cause
 from mcpslots_check.chaos.clients import Client
@@ -12,9 +11,8 @@ from mcpslots_check.chaos.stage import Stage
 from mcpslots_check.explore.world import Violation, claim, require
 from mcpslots_check.isolation import observer
 from mcpslots_check.pool.properties import BUDGET_CALLS
-from mcpslots_check.pool.watched import Mismatch, replay
 from mcpslots_check.pool.words import view_words
-from mcpslots_spec import budget, calls, isolation, pool
+from mcpslots_spec import isolation, pool
 
 EQUAL: Final = claim("isolation", isolation.replies_equal_the_models).id
 _INSTANT: Final = 1e-7
@@ -30,27 +28,22 @@ class Judge:
         self.on_change: Callable[[], object] | None = None  # for further checks
         self._stage, self._scene = stage, stage.scene
         self._capacity = CapacityJudge(stage)
-        self._records = stage.budgets.records
-        self._unused = budget.State(stage.plan.limits.mode, stage.plan.limits.cap)
-        self._budgets: dict[str, budget.State] = {}
+        self._budgets = stage.budgets
         self._is_line_due = False
         stage.clock.after_turn = self.check
 
-    @property
-    def _slots(self) -> frozenset[str]:
-        return frozenset(self._budgets.get(WORKSPACE, self._unused).held)
-
     def check(self) -> None:
         scene, servers = self._scene, self._stage.servers.values()
-        has_calls = any(self._records.values())
+        has_calls = self._budgets.has_calls
         if not scene.has_changed and not has_calls:
             return
         scene.has_changed = False
         if scene.violation is not None:
             raise scene.violation
-        taken = len(self._slots)
-        admitted = self._follow_budgets() if has_calls else []
-        slots = self._slots
+        taken = len(self._budgets.slots)
+        admitted = self._budgets.follow() if has_calls else []
+        slots = self._budgets.slots
+        self._capacity.follow_cap(taken, has_admitted=bool(admitted))
         for client in self._stage.clients.values():
             if client.has_news:
                 self._check_client(client, max(taken, len(slots)))
@@ -79,10 +72,10 @@ class Judge:
         for number, session in enumerate(
             stage.api.sessions if stage.plan.settings.pooling else (), 1
         ):
-            sent = stage.budget_events[session.first : session.last]
+            sent = stage.budgets.events[session.first : session.last]
             expected = [{**event.to_wire(), "kind": None, "scope": "workspace"} for event in sent]
             actual = [{**event.data, "kind": None} for _, event in session.events]
-            if actual != expected:
+            if actual != (expected[: len(actual)] if session.is_cut_short else expected):
                 text = f"API session {number} got the events {actual}, and not {expected}."
                 raise Violation([BUDGET_CALLS.id], text)
 
@@ -105,8 +98,8 @@ class Judge:
         is_pooling = stage.plan.settings.pooling
         return pool.View(
             limits.mode if is_pooling else "off",
-            limits.cap,
-            slots=self._slots,
+            self._capacity.limits.cap or limits.cap,
+            slots=self._budgets.slots,
             entries=tuple(entries),
             processes=tuple([key("process", it.server.name) for it in stage.lives if it.is_alive]),
             at_rest=at_rest,
@@ -114,23 +107,7 @@ class Judge:
 
     def _check_line(self) -> None:
         self._is_line_due = False
-        self._capacity.check_waiting(self._slots)
-
-    def _follow_budgets(self) -> list[str]:
-        """Replay the budgets' calls on the model. Returns the names that got a slot."""
-        admitted = []
-        for scope, records in self._records.items():
-            if records:
-                try:
-                    state, events = replay(self._budgets.get(scope, self._unused), tuple(records))
-                except Mismatch as mismatch:
-                    raise Violation([BUDGET_CALLS.id], str(mismatch)) from None
-                self._budgets[scope] = state
-                if scope == WORKSPACE:
-                    self._stage.budget_events += events
-                    admitted += [it[1][0] for it in records if it[0] is calls.TryReserve]
-                records.clear()
-        return admitted
+        self._capacity.check_waiting(self._budgets.slots)
 
     def _check_client(self, client: Client, slots: int) -> None:
         client.has_news = False

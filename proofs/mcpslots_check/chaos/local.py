@@ -19,7 +19,7 @@ _NOISE: Final = (b"Listening on stdio\n", b'{"level":"info","msg":"tick"}\n', b"
 
 class LocalLife(Life, Program):
     def __init__(self, server: Server, process: Process) -> None:
-        Life.__init__(self, server)
+        Life.__init__(self, server, int(process.command[1]))
         self.process, process.size = process, server.plan.size
         self._unsaid: list[tuple[str, object, Collection[Debt]]] = []
         self._silent_until = self.born + server.chance.choice(_LATENCY) * 10

@@ -77,6 +77,12 @@ FAULTS: Final = {
     "expired session": Deed("remote", "{0} forgets its sessions"),
     "disk error": Deed("machine", "the disk fails for {1} s", _SPELL),
     "clock jump": Deed("machine", "the time of day jumps by {1} s", (-86400, -30, 30, 90000)),
+    "killed daemon": Deed("machine", "the daemon is killed, and another starts"),
+    "killed mid-line": Deed("client", "the daemon is killed while {0} is sending a 'read'"),
+    "upgrade": Deed("machine", "the daemon is told to stop, and another starts"),
+    "changed entry": Deed("server", "the entry of {0} changes, so that it needs new processes"),
+    "retuned entry": Deed("server", "the entry of {0} changes, and its processes can stay"),
+    "changed cap": Deed("machine", "the cap changes to {1}", (1, 2, 3)),
 }
 _RARE: Final = {
     "sigterm": Deed("machine", "the daemon is told to stop"),
@@ -88,7 +94,7 @@ _RARE: Final = {
 DEEDS: Final = USES | FAULTS | _RARE
 CATALOG_FAULTS: Final = ("stale catalog", "damaged catalog")
 KINDS_OF_FAULT: Final = (*FAULTS, *CATALOG_FAULTS)
-# These end a client, or are for good, so a few go a long way.
+# These end a client or the daemon, or are for good, so a few go a long way.
 _FINAL: Final = (
     "vanished client",
     "full client pipe",
@@ -98,6 +104,9 @@ _FINAL: Final = (
     "noise",
     "ignored signal",
     "slow start",
+    "killed daemon",
+    "killed mid-line",
+    "upgrade",
 )
 # These change nothing that the forecast of an API session speaks of.
 _HARMLESS: Final = (

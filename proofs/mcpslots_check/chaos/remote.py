@@ -7,7 +7,7 @@ from typing import Final
 from mcpslots.protocol.eras import INITIALIZE, INITIALIZED
 from mcpslots.protocol.headers import SESSION_HEADER
 from mcpslots.protocol.messages import CANCELLED, INVALID_PARAMS, Message, failure, request
-from mcpslots_check.chaos.host.web import Exchange, Web
+from mcpslots_check.chaos.host.web import Exchange
 from mcpslots_check.chaos.servers import Debt, Life, Server
 from mcpslots_check.isolation.client import parse
 
@@ -16,15 +16,15 @@ _LATENCY: Final = (0.001, 0.02, 0.15)
 
 def serve(server: Server, exchange: Exchange) -> None:
     known = (it for it in server.lives if isinstance(it, RemoteLife) and it.web is exchange.web)
-    (next(known, None) or RemoteLife(server, exchange.web)).serve(exchange)
+    (next(known, None) or RemoteLife(server, exchange)).serve(exchange)
 
 
 class RemoteLife(Life):
     """All that one HTTP client of the daemon does at the site."""
 
-    def __init__(self, server: Server, web: Web) -> None:
-        super().__init__(server)
-        self.web, web.on_close = web, self.end
+    def __init__(self, server: Server, first: Exchange) -> None:
+        super().__init__(server, int(first.request.url.rpartition("/")[2]))
+        self.web, first.web.on_close = first.web, self.end
         self._latency = server.chance.choice(_LATENCY)
         self._is_sse = server.plan.transport == "sse"
         self._posts: dict[object, Exchange] = {}  # by the id of the request

@@ -59,6 +59,7 @@ def _play(plan: Plan, folder: Folder) -> Scene:
                         action.time, scene.do, str(action), partial(stage.act, action)
                     )
                 stage.clock.run(max((action.time for action in plan.actions), default=0))
+                ending.await_next_daemon(stage)
             else:
                 forecast.play(stage, judge)
             if not scene.is_ending:

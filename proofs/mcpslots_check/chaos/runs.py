@@ -14,6 +14,7 @@ from mcpslots_check.chaos.fleet import rounds as fleet
 from mcpslots_check.chaos.fleet.plan import fleet_plan
 from mcpslots_check.chaos.plan import KINDS_OF_FAULT, Plan, plan
 from mcpslots_check.chaos.rounds import play
+from mcpslots_check.chaos.servers import FOLLOWS_CONFIG
 from mcpslots_check.chaos.shrink import shrink
 from mcpslots_check.explore.world import claim
 from mcpslots_check.isolation import observer
@@ -34,6 +35,7 @@ PROPERTIES: Final = (
     *(claim("capacity", it) for it in (*capacity.STATE_PROPERTIES, *capacity.STEP_PROPERTIES)),
     *observer.PROPERTIES,
     *(Property(f"daemon/{it.name}", it.statement) for it in forecast.PROPERTIES),
+    FOLLOWS_CONFIG,
     ending.RECOVERS,
     *fleet.PROPERTIES,
     EVERY_FAULT,

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable
 from itertools import pairwise
+from math import inf
 from random import Random
 
 from mcpslots_check.chaos.host.machine import SimulatedMachine
@@ -22,6 +23,8 @@ class Scene:
         self.violation: Violation | None = None
         self.has_changed = False  # Something that the judges look at is new in this turn.
         self.is_ending = False  # The daemon has been told to stop.
+        self.is_upgrading = False  # Another will follow it.
+        self.replaced_at = -inf  # when the present daemon took the place of another
 
     def chance(self, name: str) -> Random:
         """Each party draws its own delays, so that leaving out an action changes few of them."""

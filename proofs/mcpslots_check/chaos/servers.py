@@ -6,9 +6,12 @@ the way back. So the observer sees the requests in the daemon's own order.
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection
+from dataclasses import replace
 from math import inf
 from typing import Final
 
+from mcpslots.config.server import ServerConfig
+from mcpslots.core.definition import Definition
 from mcpslots.protocol.eras import DISCOVER, INITIALIZE, SUBSCRIPTION_KEY
 from mcpslots.protocol.messages import CANCELLED, Message
 from mcpslots_check.chaos.clients import Client
@@ -19,11 +22,16 @@ from mcpslots_check.isolation import observer
 from mcpslots_check.isolation.client import ModelledClient, parse
 from mcpslots_check.isolation.observer import owner_of
 from mcpslots_check.isolation.server import ModelledServer
+from mcpslots_check.verify.job import Property
 from mcpslots_spec import capacity
 from mcpslots_spec.isolation import Request
 
 NEVER_EVICTED: Final = claim("capacity", capacity.state_is_never_evicted).id
 OFF_SHARED: Final = claim("capacity", capacity.writes_stay_off_shared).id
+FOLLOWS_CONFIG: Final = Property(
+    "chaos/follows-config",
+    "After an entry has changed, a client with no call in flight is served under the new one.",
+)
 
 # A client, and the label of a message that must reach it once the daemon has read the message.
 Debt = tuple[Client, str]
@@ -42,8 +50,22 @@ class Server:
         self.tasks: frozenset[str] = frozenset()  # on its disk
         self.faults: dict[str, float] = {}  # until when each lasts
         self.start_time = 0.0
+        self.edition = 0  # of its entry, counting the changes that need new processes
+        self.tuning = 0  # counts the other changes
         self.restarts = 0  # that have been asked for, and not answered
         self.active_at = self.restarted_at = -inf  # Activity may lie ahead, while output travels.
+
+    @property
+    def definition(self) -> Definition:
+        """The edition is in the command line or the URL, so that each life knows its own."""
+        name, plan = self.name, self.plan
+        config = (
+            ServerConfig(name, command=name, args=(str(self.edition),), shared=plan.shared)
+            if plan.transport == "stdio"
+            else ServerConfig(name, plan.transport, url=f"http://{name}/{self.edition}")
+        )
+        hidden = [f"tool {number}" for number in range(self.tuning)]
+        return Definition(replace(config, exclude_tools=frozenset(hidden)))
 
     def suffers(self, fault: str) -> bool:
         """Whether the fault is on. Asking is what counts it as injected."""
@@ -60,7 +82,8 @@ class Server:
 class Life(ABC):
     """One process, or one connection to a remote server."""
 
-    def __init__(self, server: Server) -> None:
+    def __init__(self, server: Server, edition: int) -> None:
+        self.edition = edition
         self.server, self.scene, self.clock = server, server.scene, server.scene.clock
         self.label = f"{server.name}#{len(server.history) + 1}"
         self.model = ModelledServer(server.plan.traits)
@@ -86,6 +109,10 @@ class Life(ABC):
     @property
     @abstractmethod
     def is_alive(self) -> bool: ...
+
+    @property
+    def is_outdated(self) -> bool:
+        return self.edition < self.server.edition
 
     @property
     def is_out_of_order(self) -> bool:
@@ -133,17 +160,20 @@ class Life(ABC):
         server.stopped.append(self)
         self.scene.note(f"{self.label} is stopped")
         self._waive(None)
-        if not self.is_doomed and not self.scene.is_ending:
+        if not (self.is_doomed or self.is_outdated or self.scene.is_ending):
             for holder in observer.holders_of(server.models, self.model):
                 if not server.clients[holder.name].has_timed_out:
                     text = f"{self.label} was stopped, and it held the state of {holder.name}."
                     self.scene.fail([NEVER_EVICTED], text)
         observer.note_end(server.models, self.model)
+        has_cause = self.is_doomed or self.is_impaired or self.is_outdated or self.scene.is_ending
         for client in server.clients.values():
             # The daemon must take a request for a write unless it knows better.
-            client.model.may_be_warned |= self.is_doomed or self.is_impaired or client.has_timed_out
+            client.model.may_be_warned |= has_cause or client.has_timed_out
             if server.plan.transport != "stdio":
                 client.model.record.is_owed_warning = False  # It gets a warning in its log.
+            if self.scene.is_ending and client.failed_at == self.stopped:
+                client.model.record.is_owed_warning = False  # A stop fails the calls first.
 
     def end(self) -> None:
         self.stop()
@@ -182,8 +212,14 @@ class Life(ABC):
         server, self.used = self.server, self.clock.time
         owner = server.clients[owner_of(ran.mark)]
         observer.note_run(server.models, ran)
+        if self.is_doomed and server.plan.transport != "stdio":
+            # The site may have turned an earlier write down, and the news is still on its way.
+            owner.model.record.calls[ran.mark].overtook = False
         self.scene.note(f"{self.label} runs {ran.mark}")
         self.owners[owner.name], owner.has_news = None, True
+        if self.edition < owner.editions.get(ran.mark, 0):
+            text = f"{self.label} has run {ran.mark}, and was started from an older entry."
+            self.scene.fail([FOLLOWS_CONFIG.id], text)
         self._has_written |= ran.is_write
         if ran.verb == "start task":
             server.tasks |= {ran.mark}

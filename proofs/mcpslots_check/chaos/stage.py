@@ -2,26 +2,25 @@
 
 import errno
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from math import inf
 
-from mcpslots.config.server import ServerConfig
-from mcpslots.core.definition import Definition
 from mcpslots.front.guard import Guard
 from mcpslots.front.service import Service
 from mcpslots_check.chaos import remote
 from mcpslots_check.chaos.api import ApiUser
-from mcpslots_check.chaos.clients import Client, StdioClient
+from mcpslots_check.chaos.clients import Client
 from mcpslots_check.chaos.host.folder import Folder
 from mcpslots_check.chaos.host.process import Process
 from mcpslots_check.chaos.http_clients import HttpClient
+from mcpslots_check.chaos.ledgers import Ledgers
 from mcpslots_check.chaos.local import LocalLife
-from mcpslots_check.chaos.plan import CALLS, DEEDS, Action, Plan, ServerPlan
+from mcpslots_check.chaos.plan import CALLS, DEEDS, Action, Plan
 from mcpslots_check.chaos.remote import RemoteLife
 from mcpslots_check.chaos.scene import Scene
 from mcpslots_check.chaos.servers import Life, Server
-from mcpslots_check.pool.watched import WatchedBudgets
-from mcpslots_spec.vocabulary import BudgetEvent
+from mcpslots_check.chaos.stdio_clients import StdioClient
 
 _FOR_GOOD = ("slow start", "ignored signal", "torn line", "glued lines", "noise")
 
@@ -32,25 +31,15 @@ class Stage:
         self.machine, self.clock = self.scene.machine, self.scene.clock
         self.folder = folder or Folder()
         self.folder.on_error = partial(self.scene.injected.update, ["disk error"])
-        self.budgets = WatchedBudgets()
-        self.budget_events: list[BudgetEvent] = []  # the model's, for the workspace
+        self.budgets = Ledgers()
         self.servers = {it.name: Server(self.scene, it) for it in plan.servers}
         self.clients: dict[str, Client] = {}  # those that have connected
         self.has_stopped = False
         for server in self.servers.values():
             self.machine.programs[server.name] = partial(self._run, server)
             self.machine.sites[server.name] = partial(remote.serve, server)
-        self.service = Service(
-            self.machine,
-            "/",
-            map(_define, plan.servers),
-            plan.limits,
-            plan.settings,
-            Guard(token=None, loopback_only=True),
-            plan.session_timeout,
-            catalog=self.folder,
-            budgets=self.budgets,
-        )
+        self._put_off: list[Action] = []  # until the next daemon runs
+        self.service = self._start_daemon()
         self.api = ApiUser(self.scene, self.service)
 
     @property
@@ -60,7 +49,9 @@ class Stage:
 
     def act(self, action: Action) -> None:
         subject = DEEDS[action.verb].subject
-        if subject == "machine":
+        if self.scene.is_upgrading:
+            self._put_off.append(action)
+        elif subject == "machine":
             self._on_machine(action.verb, action.amount)
         elif subject in ("client", "http client"):
             self._on_client(self.client(action.subject), action.verb, action.amount)
@@ -76,7 +67,7 @@ class Stage:
             )
             client = kind(self.scene, self.service, plan, server.plan.traits.asks_roots)
             self.clients[name] = server.clients[name] = client
-            server.models[name] = client.model
+            server.models[name], client.edition = client.model, server.edition
         return self.clients[name]
 
     def calm(self) -> None:
@@ -86,6 +77,56 @@ class Stage:
             server.faults.clear()
         for client in self.clients.values():
             client.resume()
+
+    def _start_daemon(self) -> Service:
+        return Service(
+            self.machine,
+            "/",
+            [server.definition for server in self.servers.values()],
+            self.plan.limits,
+            self.plan.settings,
+            Guard(token=None, loopback_only=True),
+            self.plan.session_timeout,
+            catalog=self.folder,
+            budgets=self.budgets,
+        )
+
+    def _replace_daemon(self, fault: str) -> None:
+        """Clients on pipes go on where they were. Those over HTTP begin anew."""
+        scene = self.scene
+        scene.injected[fault] += 1
+        scene.replaced_at, scene.is_ending, scene.is_upgrading = self.clock.time, False, False
+        for life in self.lives:
+            life.doom()
+        self.machine.kill_daemon()
+        self.budgets.forget()
+        self.service = self._start_daemon()
+        scene.note("a new daemon runs")
+        self.api.turn_to(self.service, len(self.budgets.events))
+        for server in self.servers.values():
+            server.restarts = 0
+        for name, client in list(self.clients.items()):
+            if isinstance(client, StdioClient):
+                client.turn_to(self.service)
+            elif isinstance(client, HttpClient):
+                client.disappear()
+                del self.clients[name]
+                self.client(name).model.last_id = client.model.last_id  # Marks stay unique.
+        for action in self._put_off:
+            self.clock.call_later(0, self.act, action)
+        self._put_off = []
+
+    def _stop_daemon(self, on_stopped: Callable[[], object]) -> None:
+        self.scene.is_ending = self.scene.has_changed = True
+        for session in list(self.api.open):
+            self.api.close_session(session, len(self.budgets.events))
+        self.service.shut_down(on_stopped)
+
+    def _reconfigure(self, fault: str) -> None:
+        self.scene.injected[fault] += 1
+        self.scene.has_changed = True
+        definitions = tuple(server.definition for server in self.servers.values())
+        self.service.reconfigure(self.plan.limits, self.plan.settings, definitions)
 
     def _run(self, server: Server, process: Process) -> LocalLife:
         beside = tuple(life.server.name for life in self.lives if life.is_alive)
@@ -120,6 +161,8 @@ class Stage:
                 client.fill_pipe()
             case "vanished client":
                 client.vanish()
+            case "killed mid-line" if isinstance(client, StdioClient) and client.begin_call():
+                self._replace_daemon(verb)
             case "hang-up" if isinstance(client, HttpClient):
                 client.hang_up(int(amount))
             case "lost stream" if isinstance(client, HttpClient) and not must_listen:
@@ -132,6 +175,7 @@ class Stage:
             mark
             for client in self.servers[asker.plan.server].clients.values()
             if client is asker or not (is_stateless and client.plan.profile.era == "stateless")
+            if not (client.is_gone and self.scene.replaced_at > -inf)  # Its claim went with it.
             for mark, call in client.model.record.calls.items()
             if call.request.verb == "start task" and call.replies not in ((), ("error",))
         ]
@@ -154,6 +198,17 @@ class Stage:
                     server.plan._replace(kind="crashing") if verb == "break" else server.plan
                 )
                 deeds += [life.crash for life in processes]
+            case "changed entry":
+                server.edition += 1
+                for client in server.clients.values():
+                    client.edition = server.edition
+                self._reconfigure(verb)
+            case "retuned entry":
+                server.tuning += 1
+                for client in server.clients.values():  # as for the clients of `mcpslots run`
+                    if isinstance(client, StdioClient):
+                        client.pipes.redefine(server.definition)
+                self._reconfigure(verb)
             case "closed output":
                 deeds += [life.close_output for life in chosen]
             case "freeze":
@@ -174,10 +229,10 @@ class Stage:
         api = self.api
         match verb:
             case "open":
-                api.open_session(len(self.budget_events))
+                api.open_session(len(self.budgets.events))
             case "close" | "close-newest":
                 for session in api.open[:1] if verb == "close" else api.open[-1:]:
-                    api.close_session(session, len(self.budget_events))
+                    api.close_session(session, len(self.budgets.events))
             case "status":
                 api.snapshot()
                 api.read_metrics()
@@ -190,13 +245,12 @@ class Stage:
                 self.scene.injected[verb] += 1
                 self.machine.offset += amount
             case "sigterm":
-                self.scene.is_ending = self.scene.has_changed = True
-                for session in list(api.open):
-                    api.close_session(session, len(self.budget_events))
-                self.service.shut_down(partial(setattr, self, "has_stopped", True))
-
-
-def _define(server: ServerPlan) -> Definition:
-    if server.transport == "stdio":
-        return Definition(ServerConfig(server.name, command=server.name, shared=server.shared))
-    return Definition(ServerConfig(server.name, server.transport, url=f"http://{server.name}/mcp"))
+                self._stop_daemon(partial(setattr, self, "has_stopped", True))
+            case "killed daemon":
+                self._replace_daemon(verb)
+            case "upgrade":
+                self.scene.is_upgrading = True
+                self._stop_daemon(partial(self.clock.call_later, 0, self._replace_daemon, verb))
+            case "changed cap" if self.plan.limits.cap is not None:
+                self.plan = replace(self.plan, limits=replace(self.plan.limits, cap=int(amount)))
+                self._reconfigure(verb)

@@ -5,19 +5,13 @@ from math import inf
 import pytest
 
 from mcpslots.core.scheduler.effects import Limits
+from mcpslots.core.state import Settings
 from mcpslots_check.chaos.plan import MIB, ClientPlan, ServerPlan
 from mcpslots_check.chaos.stage import Stage
-from tests.support.simulated import planned, story
+from mcpslots_check.isolation.client import Profile
+from tests.support.simulated import errors, later, planned, story
 
 OVER_HTTP = [ClientPlan("a", "x", "http", listens=False)]
-
-
-def errors(told):
-    return [line.removeprefix("a gets an error for ") for line in told if "an error" in line]
-
-
-def later(time):
-    return time, "status"
 
 
 @pytest.mark.parametrize(
@@ -68,3 +62,22 @@ def test_every_start_is_judged_by_the_remembered_size(start):
     actions = [(0, "read", "b"), (5, "write", "a"), (10, *start), later(15)]
     told = story(actions, servers, clients, limits=Limits(memory=150 * MIB))
     assert "y#1 is gone" in told and "y#2 starts" not in told and "x#2 starts" not in told
+
+
+def test_a_lower_cap_does_not_trouble_a_session_that_closes_under_the_kill_switch():
+    actions = [(0, "open"), (1, "changed cap", "", 1), (2, "close"), later(3)]
+    servers, limits = [ServerPlan(name) for name in "xyz"], Limits(3, "enforce")
+    told = story(actions, servers, limits=limits, settings=Settings(pooling=False))
+    assert {"x#1 is gone", "y#1 is gone", "z#1 is gone"} <= set(told)
+
+
+@pytest.mark.parametrize("end", [[], [(4, "cancel", "a")]], ids=["answered", "cancelled"])
+def test_stateless_requests_go_over_to_a_changed_entry_together(end):
+    actions = [(0, "write", "a", 5), (2, "changed entry", "x"), (3, "read", "a"), *end]
+    actions += [(7, "read", "a"), (8, "read", "a"), later(9)]
+    told = story(
+        actions, clients=[ClientPlan("a", "x", "http", Profile("stateless"))], session_timeout=60
+    )
+    (error,) = errors(told)
+    assert error.startswith("a3: ") and "its entry in the config was changed" in error
+    assert {"x#1 runs a2", "x#2 runs a4"} <= set(told)

@@ -28,6 +28,7 @@ class SimulatedMachine:
         self.inputs: Counter[str] = Counter()  # how often it has called the daemon, by kind
         self.processes: dict[int, Process] = {}  # all that ever started, by pid
         self.webs: list[Web] = []
+        self._wires: list[Wire] = []
         self._next_pid = count(100).__next__
 
     @property
@@ -35,9 +36,31 @@ class SimulatedMachine:
         """The daemon's timers that are set."""
         return [timer for timer in self.clock.timers if timer.callback == self._fire]
 
-    def connect(self, receiver: Receiver) -> Wire:
+    def connect(
+        self,
+        receiver: Receiver,
+        on_write: Callable[[bytes], object] | None = None,
+        on_close: Callable[[], object] | None = None,
+    ) -> Wire:
         """A client connects to one of the daemon's fronts."""
-        return Wire(self.clock, self.inputs, receiver)
+        self._wires.append(wire := Wire(self.clock, self.inputs, receiver))
+        wire.on_write, wire.on_close = on_write, on_close
+        receiver.connection_made(wire)
+        return wire
+
+    def kill_daemon(self) -> None:
+        """It is never called again, and its servers end at once. Another daemon may follow it."""
+        for timer in self.timers:
+            timer.cancel()
+        for wire in self._wires:
+            wire.sever()
+        for process in self.processes.values():
+            process.end_with_daemon()
+        for web in self.webs:
+            web.exchanges.clear()
+            if not web.is_closed:
+                web.close()
+        self._wires = []
 
     def now(self) -> float:
         return self.offset + self.clock.time

@@ -51,7 +51,7 @@ class Process:
         self._unread: bytearray | None = None  # None while the program reads
         self._backlog = 0
         self._is_input_open = self._is_output_open = True
-        self._is_reaped = False
+        self._is_reaped = self._is_forgotten = False
 
     # The daemon's side
 
@@ -126,6 +126,12 @@ class Process:
                 self.close_output()
             self._output.send(0, self._reap, status)
 
+    def end_with_daemon(self) -> None:
+        """On a real machine, the daemon's watcher does this."""
+        self.is_running = self.has_helper = self._is_input_open = False
+        self.is_released = self._is_reaped = True
+        self._forget_if_over()
+
     def _die(self, signal: int) -> None:
         had_helper, self.has_helper = self.has_helper, False
         if self.is_running:
@@ -140,7 +146,8 @@ class Process:
         self._report("exit", self._listener.on_exit, status)
 
     def _forget_if_over(self) -> None:
-        if self.is_released and self.is_gone():
+        if self.is_released and self.is_gone() and not self._is_forgotten:
+            self._is_forgotten = True
             self.program.on_forgotten()
 
     def _report(self, kind: str, callback: Callable[[Any], None], argument: object) -> None:

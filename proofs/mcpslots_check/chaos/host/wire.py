@@ -18,13 +18,14 @@ class Wire:
         self.on_write: Callable[[bytes], object] | None = None  # also while the client is stalled
         self.on_close: Callable[[], object] | None = None  # if the daemon closes it
         self.is_closed = False
+        self.is_stalled = False  # The client does not read.
+        self.lost = b""  # what the daemon had written and not sent when it was killed
         self._clock, self._inputs, self._receiver = clock, inputs, receiver
         self._unsent: bytearray | None = None  # None while the client reads
         self._backlog = 0
-        self._is_closing = self._is_paused = False
+        self._is_closing = self._is_paused = self._is_severed = False
         self._pause: Callable[[], None] | None = getattr(receiver, "pause_writing", None)
         inputs["connection"] += 1
-        receiver.connection_made(self)
 
     # The daemon's side
 
@@ -83,10 +84,12 @@ class Wire:
     def stop_reading(self, backlog: int = 0) -> None:
         """`backlog` counts as written and unsent, so that a full pipe takes no real memory."""
         if not self.is_closed:
+            self.is_stalled = True
             self._unsent, self._backlog = self._unsent or bytearray(), backlog
 
     def resume_reading(self) -> None:
         unsent, self._unsent = self._unsent or b"", None
+        self.is_stalled = False
         self.received += unsent
         # A socket resumes only after a pause. Pipes know no pause, and resume after any wait.
         if self._is_paused or (unsent and self._pause is None):
@@ -96,6 +99,13 @@ class Wire:
         if self._is_closing:
             self.abort()
 
+    def sever(self) -> None:
+        """The daemon is gone. What it had not sent is lost, and neither side is called."""
+        self.lost = bytes(self._unsent or b"")
+        self._is_closing = self.is_closed = self._is_severed = True
+        self._unsent, self._is_paused = None, False
+
     def _report_loss(self) -> None:
-        self._inputs["connection"] += 1
-        self._receiver.connection_lost(None)
+        if not self._is_severed:
+            self._inputs["connection"] += 1
+            self._receiver.connection_lost(None)
