@@ -23,6 +23,9 @@ def test_a_failure_is_stepped_through_by_mouse_and_keyboard_in_a_narrow_dark_win
         heading = page.locator(".panel:visible h3")
         expect(heading).to_have_text('Call 2: tryReserve("b")')
         expect(page.locator("tr.wrong").first.locator("mark")).to_have_text(["refused", "reserved"])
+        for key, call in (("ArrowLeft", 1), ("ArrowRight", 2)):  # Nothing has the focus yet.
+            page.keyboard.press(key)
+            expect(heading).to_contain_text(f"Call {call}:")
 
         page.get_by_role("button", name="Previous").click()
         expect(heading).to_have_text('Call 1: tryReserve("a")')

@@ -11,6 +11,17 @@ MAX_SERVERS, MAX_ACTIONS = 32, 200
 TAKE_A_SERVER = ("restart", "kill", "break")
 STAND_ALONE = ("drain", "sigterm", "sigkill")
 EXAMPLE = "enforce 2 a b=slow c: open, open+close, restart c"
+MEANINGS: dict[Verb, str] = {
+    "open": "a session opens",
+    "close": "the oldest session closes",
+    "close-newest": "the newest session closes",
+    "restart": "the daemon is asked to restart {}",
+    "kill": "the process of {} is killed",
+    "break": "{} is killed, and crashes at every later start",
+    "drain": "every session closes, and the servers get time to stop",
+    "sigterm": "the daemon gets SIGTERM",
+    "sigkill": "the daemon gets SIGKILL",
+}
 
 
 def write_step(step: Step) -> str:
@@ -21,6 +32,15 @@ def write(scenario: Scenario) -> str:
     servers = (name if kind == "healthy" else f"{name}={kind}" for name, kind in scenario.servers)
     steps = ", ".join(map(write_step, scenario.steps))
     return f"{scenario.mode} {scenario.cap} {' '.join(servers)}: {steps}"
+
+
+def explain_step(step: Step) -> str:
+    return " while ".join(MEANINGS[verb].format(server) for verb, server in step)
+
+
+def explain_start(scenario: Scenario) -> str:
+    servers = ", ".join(f"{name} ({kind})" for name, kind in scenario.servers)
+    return f"The mode is {scenario.mode} and the cap is {scenario.cap}. Servers: {servers}."
 
 
 def parse(text: str) -> Scenario:

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from mcpslots_check.audit.campaign import Campaign
 from mcpslots_check.audit.launch import check_placeholders
-from mcpslots_check.audit.notation import write, write_step
+from mcpslots_check.audit.notation import explain_start, explain_step, write, write_step
 from mcpslots_check.audit.play import Breach, Setup
 from mcpslots_check.audit.scenarios import FIXED, generate
 from mcpslots_check.reporting.console import progress
@@ -104,8 +104,12 @@ def _finding(breach: Breach, is_minimal: bool, plan: Plan) -> Finding:
     detail = f"Scenario: {scenario}{cut_short}"
     if breach.waited is not None:
         detail += f"\nAfter the last step the property stayed false for {breach.waited:g} s."
-    steps = list(zip(map(write_step, breach.scenario.steps), breach.checks, strict=True))
-    moments = (Moment(n, step, checks=checks) for n, (step, checks) in enumerate(steps, 1))
+    steps = list(zip(breach.scenario.steps, breach.checks, strict=True))
+    moments = (
+        Moment(number, write_step(step), explain_step(step), checks)
+        for number, (step, checks) in enumerate(steps, 1)
+    )
+    rows = tuple((write_step(step), checks[-1].actual) for step, checks in steps)
     cases = (prop.name,) if prop in PROPERTIES else ()
     only = ["-k", prop.name] if cases and breach.shows_alone else []
     replay = ["mcpslots-check", "audit", *only, "--scenario", scenario, *plan.replay_options]
@@ -114,7 +118,7 @@ def _finding(breach: Breach, is_minimal: bool, plan: Plan) -> Finding:
         prop.statement,
         cases,
         detail,
-        Table(("step", "seen"), tuple((step, checks[-1].actual) for step, checks in steps)),
+        Table(("step", "seen"), rows),
         shell_command([*replay, "--", *plan.command]),
-        Timeline(tuple(moments)),
+        Timeline(tuple(moments), explain_start(breach.scenario)),
     )

@@ -3,7 +3,7 @@ from typing import get_args
 
 import pytest
 
-from mcpslots_check.audit.notation import parse, write
+from mcpslots_check.audit.notation import MEANINGS, explain_step, parse, write
 from mcpslots_check.audit.scenarios import FIXED, generate, size, smaller
 from mcpslots_check.reporting.text import CouldNotRun
 from mcpslots_spec.scenario import Kind, Verb
@@ -29,6 +29,12 @@ def test_every_scenario_that_a_finding_could_show_can_be_replayed():
         forms = smaller(scenario)
         assert forms and all(size(form) < size(scenario) for form in forms)
         assert all(parse(write(form)) == form for form in (scenario, *forms))
+
+
+def test_every_action_can_be_told_in_words():
+    assert MEANINGS.keys() == set(get_args(Verb))
+    [step] = parse("warn 1 a: open+kill a").steps
+    assert explain_step(step) == "a session opens while the process of a is killed"
 
 
 def test_spacing_is_free():

@@ -79,10 +79,11 @@ def test_text_stays_text_in_every_field_and_nothing_is_fetched():
     [
         ('"refused"', '"reserved"', ["refused", "reserved"]),
         ("count: 10, cap: 1", "count: 100, cap: 2", ["10", "100"]),
-        ('["a"]', '["a", "b"]', ["]", ","]),
+        ('["a"]', '["a", "b"]', ["", ', "b"']),
+        ('["a", "b"]', '["b"]', ["a", "b"]),
         ("a, " * 50_000 + "b" + ", a" * 50_000, "a, " * 50_000 + "c", ["b", "c"]),
     ],
-    ids=["a word", "a longer number", "a longer list", "far inside"],
+    ids=["a word", "a longer number", "a longer list", "a shorter list", "far inside"],
 )
 def test_the_first_word_that_differs_is_marked(expected, actual, marks):
     html = page_with(Moment(1, "call", checks=(Check("value", expected, actual, "differs"),)))

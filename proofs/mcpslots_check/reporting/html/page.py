@@ -96,13 +96,14 @@ def _finding(label: str, finding: Finding, id: str) -> Element:
         evidence = stepper(finding.timeline, id)
     elif finding.table:
         evidence = _table(finding.table)
+    says_more = finding.cases and finding.cases != (finding.rule,)
     return tag(
         "section",
         tag("h2", _badge(label), f" {finding.rule}"),
         tag("p", finding.statement),
         tag("p.detail", finding.detail) if finding.detail else None,
         evidence,
-        tag("p.note", f"Seen in {some_names(finding.cases)}") if finding.cases else None,
+        tag("p.note", f"Seen in {some_names(finding.cases)}") if says_more else None,
         tag("p.note", "To see it again, run:") if finding.replay else None,
         tag("pre.replay", finding.replay) if finding.replay else None,
         id=id,

@@ -1,5 +1,16 @@
 // Shows one step of each timeline at a time. Without this script, the page shows them all.
-for (const timeline of document.querySelectorAll(".timeline")) {
+const timelines = [...document.querySelectorAll(".timeline")];
+
+/** The timeline that has the focus, or else the first one in the window. */
+function inUse() {
+  const isInView = (timeline) => {
+    const { top, bottom } = timeline.getBoundingClientRect();
+    return bottom > 0 && top < innerHeight;
+  };
+  return document.activeElement.closest(".timeline") ?? timelines.find(isInView);
+}
+
+for (const timeline of timelines) {
   const list = timeline.querySelector(".steps");
   const links = [...list.querySelectorAll("a")];
   const panels = [...timeline.querySelectorAll(".panel")];
@@ -45,8 +56,11 @@ for (const timeline of document.querySelectorAll(".timeline")) {
     event.preventDefault();
     show(control.dataset.go ? targets[control.dataset.go]() : links.indexOf(control));
   });
-  timeline.addEventListener("keydown", (event) => {
+  addEventListener("keydown", (event) => {
     if (!keys[event.key] || event.altKey || event.ctrlKey || event.metaKey) return;
+    // Outside a timeline, the other keys go on scrolling the page.
+    const isSideways = ["ArrowLeft", "ArrowRight"].includes(event.key);
+    if (timeline !== inUse() || !(isSideways || timeline.contains(event.target))) return;
     event.preventDefault();
     show(targets[keys[event.key]]());
     if (list.contains(event.target)) links[current].focus({ preventScroll: true });

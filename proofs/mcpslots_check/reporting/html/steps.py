@@ -27,7 +27,7 @@ def stepper(timeline: Timeline, id: str) -> Element:
     return tag(
         "div.timeline",
         tag("p.detail", timeline.setting) if timeline.setting else None,
-        tag("div.controls", *buttons, tag("span.note", "The arrow keys work too."), hidden=""),
+        tag("div.controls", *buttons, tag("span.note", "The keys ← and → work too."), hidden=""),
         tag("ol.steps", *steps, aria_label="Steps"),
         tag("div.panels", *panels, aria_live="polite"),
     )
@@ -93,14 +93,23 @@ def _row(check: Check, is_first_wrong: bool) -> Element:
 
 
 def _marked(expected: str, actual: str) -> tuple[list[Child], list[Child]]:
-    """Mark the first word in which two values differ. A long value is cut around that word."""
+    """Mark the words that only one value has, or else the first word in which the two differ.
+
+    A long value is cut around the mark.
+    """
     at = [*map(str.__eq__, expected, actual), False].index(False)
     shown_from = max(at - CONTEXT, 0)
     start = at - len(re.split(r"\W", expected[shown_from:at])[-1])
+    shorter, longer = sorted((expected, actual), key=len)
+    is_insertion = (
+        start == at and not shorter[at : at + 1].isalnum() and longer.endswith(shorter[at:])
+    )
 
     def cell(text: str) -> list[Child]:
         word = re.match(r"\w+|.?", text[start : at + CONTEXT], re.DOTALL)
         end = max(start + len(word[0] if word else ""), at)
+        if is_insertion:
+            end = at + min(len(text) - len(shorter), CONTEXT)
         rest = text[end : end + LONGEST_VALUE]
         return [
             "..." * (shown_from > 0) + text[shown_from:start],
