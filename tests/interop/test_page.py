@@ -5,17 +5,16 @@ import shlex
 import subprocess
 import threading
 from contextlib import contextmanager
-from dataclasses import asdict
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from playwright.sync_api import expect
 
-from mcpslots.core.status import FleetSlot, FleetSnapshot
 from tests.support.browser import chromium, tab
 from tests.support.daemon import cap, entries, serve
+from tests.support.etcd import etcd_cluster
 from tests.support.gateway import HttpClient, connected, in_background, text_of
-from tests.support.page import Visitor
+from tests.support.page import Visitor, entered
 from tests.support.paths import MCPSLOTS
 from tests.support.user_daemon import new_user
 from tests.support.waiting import PATIENCE, until
@@ -161,21 +160,25 @@ def test_the_page_outlives_its_daemon_and_other_servers_gain_nothing(browser, tm
             assert Visitor(second).post("api/state", **seen).status_code == 401
 
 
-def test_a_fleet_is_shown_with_its_holders(browser, tmp_path):
-    slots = [("a", "one", "held"), ("b", "two", "leaving"), ("c", "one", "waiting")]
-    fleet = FleetSnapshot("team", "one", tuple(FleetSlot(*it) for it in slots), "etcd is away")
+def test_a_fleet_is_shown_with_its_holders_even_after_etcd_has_gone(browser, tmp_path):
+    with (
+        etcd_cluster(tmp_path) as etcd,
+        serve(tmp_path / "one", entries("a", tmp_path), *etcd.flags, *cap(3)) as one,
+        serve(tmp_path / "two", entries("b", tmp_path), *etcd.flags, *cap(3)) as two,
+        connected(HttpClient, two, "b"),
+        tab(browser) as page,
+    ):
+        page.goto(link(one))
+        fleet = region(page, "Fleet")
+        expect(fleet).to_contain_text("1 of 3 slots")
+        holders = [re.compile(r"\(this daemon\): no slot$"), re.compile(r": b$")]
+        expect(fleet.get_by_role("listitem")).to_have_text(holders)
+        # The chart follows the fleet's count, though nothing has happened on this daemon.
+        visitor = entered(one)
+        until(lambda: [it[2] for it in visitor.ask("state")["samples"]] == [0, 1])
 
-    def add_fleet(route):
-        state = route.fetch().json()
-        state["status"]["fleet"] = asdict(fleet)
-        route.fulfill(json=state)
-
-    with serve(tmp_path, {}, *cap(2)) as daemon, tab(browser) as page:
-        page.route("**/api/state", add_fleet)
-        page.goto(link(daemon))
-        shown = re.compile(r"2 of 2 slots.*etcd is away.*daemon\): a, c \(waiting\)two: b \(leav")
-        expect(region(page, "Fleet")).to_contain_text(shown)
-        page.unroute_all(behavior="wait")
+        etcd.kill_leader()
+        expect(fleet).to_contain_text("These are the last known slots")
 
 
 def test_the_command_opens_the_users_daemon_and_keeps_nothing_awake(browser, tmp_path):

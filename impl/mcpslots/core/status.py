@@ -187,7 +187,11 @@ def _fleet(member: Member) -> FleetSnapshot:
 def load(state: State) -> tuple[int, int]:
     """The slots taken in the fullest budget, and the memory of all processes, in bytes."""
     table = state.scheduler.table
-    slots = (sum(map(scope.has_slot, scope.names)) for scope in table.scopes.values())
+    # A budget in mode "off" counts nothing, and that of a fleet counts other daemons' slots too.
+    slots = (
+        max(scope.budget.reserved_count, sum(map(scope.has_slot, scope.names)))
+        for scope in table.scopes.values()
+    )
     return max(slots, default=0), sum(table[key].size for key in table.local if table[key].process)
 
 

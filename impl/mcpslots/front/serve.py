@@ -100,6 +100,7 @@ class Daemon:
             from mcpslots.front.fleet import join_fleet
 
             await join_fleet(service.runtime, plan.cluster)
+            service.page.history.resume()
         http = await loop.create_server(
             lambda: cast(Any, Connection(host, service)), sock=listener, backlog=_BACKLOG
         )

@@ -48,7 +48,7 @@ class Service:
         self._of_clients: WeakSet[Connection] = WeakSet()
         self._sessions = Sessions(self.runtime, session_timeout)
         self._routes = routes.Routes(self.runtime, self._sessions, workspace)
-        self._page = Page(self.runtime, self._sessions, guard, workspace)
+        self.page = Page(self.runtime, self._sessions, guard, workspace)
         self._notices = Notices(host)
         self._guard = guard
 
@@ -60,7 +60,7 @@ class Service:
     def admit(self, request: Request) -> tuple[int, HttpError]:
         self._guard.check_site(request.headers.get("host", ""), request.headers.get("origin"))
         if is_for_page(request):
-            return self._page.admit(request)
+            return self.page.admit(request)
         if request.path != "/health":
             self._guard.check_token(request.headers.get("authorization", ""))
             self._of_clients.add(request.connection)
@@ -70,7 +70,7 @@ class Service:
         if request.path.startswith(gateway.PREFIX):
             self.gateway.serve(request)
         else:
-            (self._page if is_for_page(request) else self._routes).serve(request)
+            (self.page if is_for_page(request) else self._routes).serve(request)
 
     def reconfigure(
         self, limits: Limits, settings: Settings, definitions: tuple[Definition, ...]
@@ -82,14 +82,14 @@ class Service:
 
     def report_config(self, problem: str | None) -> None:
         """Say why the config files are not followed, or that they are."""
-        self._routes.config_problem = self._page.config_problem = problem
+        self._routes.config_problem = self.page.config_problem = problem
         if problem is not None:
             logger.warning("the earlier settings stay in force: %s", problem)
 
     def shut_down(self, on_stopped: Callable[[], object], grace: float = CALL_GRACE) -> None:
         """The fronts stay open meanwhile, since a call may need its client's answer to finish."""
         self._sessions.shut_down()
-        self._page.history.close()
+        self.page.history.close()
         clients = self.runtime.state.clients.values()
         calls = (call for it in clients for call in (*it.sent.values(), *it.waiting.values()))
         if grace > 0 and any(call.message.method != LISTEN for call in calls):
@@ -103,4 +103,4 @@ class Service:
     def _on_event(self, scoped: ScopedEvent) -> None:
         self._sessions.publish_budget_event(scoped)
         self._notices.tell(scoped.event)
-        self._page.history.add_budget_event(scoped)
+        self.page.history.add_budget_event(scoped)

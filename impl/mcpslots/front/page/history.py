@@ -7,6 +7,7 @@ from typing import Final, NamedTuple
 
 from mcpslots.core import status
 from mcpslots.core.effects import ScopedEvent
+from mcpslots.core.fleet.scheduler import FleetScheduler
 from mcpslots.host.interface import Cancellable
 from mcpslots.host.runtime import Runtime
 from mcpslots_spec.vocabulary import BudgetWarning
@@ -53,6 +54,10 @@ class History:
             times += self.events.pop().times
         now = self._runtime.host.now()
         self.events.append(Event(self._next_number(), now, server, kind, cause, times))
+        self.resume()
+
+    def resume(self) -> None:
+        """Take samples again, because the figures may begin to change."""
         if self._timer is None and not self._is_closed:
             self._timer = self._runtime.host.call_later(0, self._sample)
 
@@ -74,9 +79,10 @@ class History:
             self._timer.cancel()
 
     def _sample(self) -> None:
-        """While every server sleeps, no timer runs."""
+        """While every server sleeps, no timer runs, unless other daemons can take slots."""
         host, (slots, memory) = self._runtime.host, status.load(self._runtime.state)
         last = self.samples[-1] if self.samples else None
         if last is None or (last.slots, last.memory) != (slots, memory):
             self.samples.append(Sample(self._next_number(), host.now(), slots, memory))
-        self._timer = host.call_later(PERIOD, self._sample) if slots else None
+        may_change = slots or isinstance(self._runtime.state.scheduler, FleetScheduler)
+        self._timer = host.call_later(PERIOD, self._sample) if may_change else None

@@ -38,7 +38,7 @@ function Slots({ state }) {
   const awake = status.servers.filter((server) => server.entries.length).length;
   const used = budgets[0]?.reserved_slots.length ?? awake;
   const thresholds = [
-    { at: marks.rearm, name: "re-arm", meaning: "After a fall to here, it can warn again." },
+    { at: marks.rearm, name: "re-arm", meaning: "Once the count is below this, it can warn again." },
     { at: marks.warn, name: "warn", meaning: "The daemon warns once on reaching this." },
   ];
   const level = (taken, refused) => {

@@ -112,10 +112,10 @@ export class Servers extends Component {
   render({ state }) {
     const { servers } = state.status;
     const shown = this.shown(servers);
-    const empty = servers.length
-      ? "No server matches."
-      : html`There are no servers yet. One appears here when a client starts it
-          through <code>mcpslots run</code>, or when the daemon's config names it.`;
+    const hint = state.workspace
+      ? "Add one to the daemon's config file, and it appears here."
+      : html`Run <code>mcpslots setup</code>, and then restart your clients.`;
+    const empty = servers.length ? "No server matches." : html`There are no servers yet. ${hint}`;
     return html`<section class="card servers" aria-label="Servers">
       <div class="heading"><h2>Servers</h2>${servers.length > 0 && this.filters(servers)}</div>
       ${shown.length ? this.table(shown) : html`<p class="empty quiet">${empty}</p>`}
