@@ -3,6 +3,8 @@
 Any action can be left out, and the rest still makes sense. That is how a failure is shrunk.
 """
 
+from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from random import Random
 from typing import Final, Literal, NamedTuple, TypeAlias
@@ -17,6 +19,7 @@ from mcpslots_spec.vocabulary import Mode, Transport
 
 MIB: Final = 2**20
 CALL_TIMEOUT: Final = 60.0
+_DRAFTS: Final = 6  # of a round that aims at certain faults
 
 Subject: TypeAlias = Literal["client", "http client", "server", "local", "remote", "machine"]
 Catalog: TypeAlias = Literal["empty", "warm", "stale", "damaged", "unreadable"]
@@ -160,16 +163,28 @@ class Plan:
     catalog: Catalog = "empty"
 
 
-def plan(seed: int, round: int) -> Plan:
+def plan(seed: int, round: int, missing: Sequence[str] = ()) -> Plan:
+    """With `missing`, the round aims at these kinds of fault."""
     label = f"{seed}/{round}"
     if round % 6 == 5:
         return _for_the_api(label, Random(label))
+    if missing:
+        chance = Random(label)
+        drafts = [_for_clients(label, chance, missing, urge=4) for _ in range(_DRAFTS)]
+        return max(drafts, key=lambda draft: _promise(draft, missing))
     # Some faults are in the mix by turns, so that a run soon has injected them all.
     turn = Random(seed).sample(list(FAULTS), len(FAULTS))[round % 6 :: 5]
     return _for_clients(label, Random(label), turn)
 
 
-def _for_clients(label: str, chance: Random, due: list[str]) -> Plan:
+def _promise(plan: Plan, missing: Sequence[str]) -> float:
+    """Up to a point, a fault is likelier to reach the daemon the more often it is tried."""
+    tries = Counter(action.verb for action in plan.actions)
+    tries[f"{plan.catalog} catalog"] = 4
+    return sum(min(tries[kind], 4) for kind in missing) - len(plan.actions) / 100
+
+
+def _for_clients(label: str, chance: Random, due: Sequence[str], urge: float = 1) -> Plan:
     servers = tuple(_server(name, chance) for name in "xyzvw"[: chance.randint(1, 5)])
     clients = _clients(servers, chance)
     subjects: dict[Subject, list[str]] = {
@@ -191,7 +206,12 @@ def _for_clients(label: str, chance: Random, due: list[str]) -> Plan:
     faults = [verb for verb in FAULTS if verb in due or chance.random() < variety]
     share = ferocity * sum(weights.values()) / 2 / max(len(faults), 1)
     mix = weights | {verb: share / 2 if verb in _FINAL else share for verb in faults}
-    mix = {verb: weight for verb, weight in mix.items() if subjects[DEEDS[verb].subject]}
+    mix |= {"open": 2} if "stalled subscriber" in due else {}
+    mix = {
+        verb: weight * (urge if verb in due else 1)
+        for verb, weight in mix.items()
+        if subjects[DEEDS[verb].subject]
+    }
     wanderlust = chance.choice([0.1, 0.4, 1])
     gaps = chance.choice([(0, 0.002, 0.02, 0.3), (0, 0.005, 0.1, 1, 4), (0.002, 0.1, 2, 2, 15)])
     actions, time, focus = [], 0.0, clients[0]

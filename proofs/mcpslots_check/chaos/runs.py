@@ -79,7 +79,8 @@ def run(seed: int) -> Run:
 
 def _plans(result: Run) -> Iterator[Plan]:
     while not result.broken and (result.rounds < FEWEST_ROUNDS or result.missing):
-        yield plan(result.seed, result.rounds)
+        missing = result.missing if result.rounds >= FEWEST_ROUNDS else ()
+        yield plan(result.seed, result.rounds, missing)
     if not result.broken:
         yield fleet_plan(result.seed)
 
