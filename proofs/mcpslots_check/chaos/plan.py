@@ -5,7 +5,7 @@ Any action can be left out, and the rest still makes sense. That is how a failur
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from random import Random
 from typing import Final, Literal, NamedTuple, TypeAlias
 
@@ -19,7 +19,8 @@ from mcpslots_spec.vocabulary import Mode, Transport
 
 MIB: Final = 2**20
 CALL_TIMEOUT: Final = 60.0
-_DRAFTS: Final = 6  # of a round that aims at certain faults
+CROWDED_ROUND, API_ROUND = 2, 5  # their numbers in a run
+_DRAFTS: Final = 6  # from which a round is chosen, if it has an aim
 
 Subject: TypeAlias = Literal["client", "http client", "server", "local", "remote", "machine"]
 Catalog: TypeAlias = Literal["empty", "warm", "stale", "damaged", "unreadable"]
@@ -166,7 +167,7 @@ class Plan:
 def plan(seed: int, round: int, missing: Sequence[str] = ()) -> Plan:
     """With `missing`, the round aims at these kinds of fault."""
     label = f"{seed}/{round}"
-    if round % 6 == 5:
+    if round % 6 == API_ROUND:
         return _for_the_api(label, Random(label))
     if missing:
         chance = Random(label)
@@ -174,7 +175,26 @@ def plan(seed: int, round: int, missing: Sequence[str] = ()) -> Plan:
         return max(drafts, key=lambda draft: _promise(draft, missing))
     # Some faults are in the mix by turns, so that a run soon has injected them all.
     turn = Random(seed).sample(list(FAULTS), len(FAULTS))[round % 6 :: 5]
+    if round == CROWDED_ROUND:
+        return _crowded(label, Random(label), turn)
     return _for_clients(label, Random(label), turn)
+
+
+def _crowded(label: str, chance: Random, due: Sequence[str]) -> Plan:
+    """More servers are wanted than the cap allows, and none is held for long. So calls queue."""
+    drafts = [_for_clients(label, chance, due) for _ in range(_DRAFTS)]
+    draft = max(drafts, key=lambda it: len({client.server for client in it.clients}))
+    names = [client.name for client in draft.clients]
+    actions = tuple(
+        Action(it.time, "read", chance.choice(names), chance.choice(_WORK))
+        if it.verb in (*CALLS, "open")
+        else it
+        for it in draft.actions
+    )
+    limits = Limits(chance.randint(1, 3), "enforce")
+    return replace(
+        draft, actions=actions, limits=limits, settings=replace(draft.settings, pooling=True)
+    )
 
 
 def _promise(plan: Plan, missing: Sequence[str]) -> float:

@@ -16,6 +16,7 @@ from mcpslots_check.chaos.plan import KINDS_OF_FAULT, Plan, plan
 from mcpslots_check.chaos.rounds import play
 from mcpslots_check.chaos.servers import FOLLOWS_CONFIG
 from mcpslots_check.chaos.shrink import shrink
+from mcpslots_check.explore.search import no_collections
 from mcpslots_check.explore.world import claim
 from mcpslots_check.isolation import observer
 from mcpslots_check.pool.properties import BUDGET_CALLS, EFFECTS
@@ -62,19 +63,24 @@ class Run:
 
 
 def run(seed: int) -> Run:
-    result, digest = Run(seed), hashlib.sha256()
+    result = Run(seed)
     for planned in _plans(result):
-        scene = play(planned)
-        result.rounds += 1
-        result.inputs += scene.machine.inputs
-        result.injected += scene.injected
-        digest.update(repr((scene.traffic, scene.notes)).encode())
-        if scene.violation is not None:
-            result.broken, result.failing_round = scene.violation.broken[0], planned
-        elif result.rounds == MOST_ROUNDS and result.missing:
-            result.broken = EVERY_FAULT.id
-    result.digest = digest.hexdigest()
+        with no_collections():
+            _add_round(result, planned)
     return result
+
+
+def _add_round(result: Run, planned: Plan) -> None:
+    scene = play(planned)
+    result.rounds += 1
+    result.inputs += scene.machine.inputs
+    result.injected += scene.injected
+    record = repr((result.digest, scene.traffic, scene.notes))
+    result.digest = hashlib.sha256(record.encode()).hexdigest()
+    if scene.violation is not None:
+        result.broken, result.failing_round = scene.violation.broken[0], planned
+    elif result.rounds == MOST_ROUNDS and result.missing:
+        result.broken = EVERY_FAULT.id
 
 
 def _plans(result: Run) -> Iterator[Plan]:

@@ -39,8 +39,8 @@ class Renaming(dict[Hashable, Hashable]):
 
 
 @contextmanager
-def _no_collections() -> Iterator[None]:
-    """A search makes no cycles, and the collector would walk all its states again and again."""
+def no_collections() -> Iterator[None]:
+    """The collector would walk all that a search or a round keeps, again and again."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -50,7 +50,7 @@ def _no_collections() -> Iterator[None]:
             gc.enable()
 
 
-@_no_collections()
+@no_collections()
 def explore(
     start: W,
     *,

@@ -1,0 +1,176 @@
+"""The simulation can fail: each family of its properties is broken by a fault in the real code."""
+
+import pytest
+
+from mcpslots import McpBudget
+from mcpslots.core import changes, dispatch, processes, resuming
+from mcpslots.core.scheduler import slots, starts
+from mcpslots.daemon.journal import Journal
+from mcpslots.front.http import Connection
+from mcpslots.front.mcp.pipes import PipeClient
+from mcpslots.front.mcp.sessions import HttpSession
+from mcpslots.front.upstream.events import Subscriber
+from mcpslots.front.upstream.sessions import Sessions
+from mcpslots.host.runtime import Runtime
+from mcpslots.host.stdio import StdioLink
+from mcpslots_check.chaos import runs
+from mcpslots_check.chaos.plan import API_ROUND, CROWDED_ROUND, plan
+from mcpslots_check.chaos.rounds import play
+from tests.support.faulty_cores import Fault
+
+pytestmark = pytest.mark.checkers
+
+ROUNDS = 200  # The search ends at the first round that finds the fault.
+
+# `where` is the kind of round, or the kinds of fault that the rounds aim at.
+FAULTS = {
+    # Outside the cores
+    "an event is skipped": Fault(
+        "pool/budget-calls-fit-the-model",
+        Subscriber.take,
+        {"frame(self.position)": "frame(self.position) * (self.position != 2)"},
+    ),
+    "a process counts as gone once it has been signalled": Fault(
+        "pool/processes-have-entries",
+        StdioLink._terminate,
+        {"if polls < 2 * polls_per_step:": "if False:"},
+        ["ignored signal"],
+    ),
+    "SIGKILL is never sent": Fault(
+        "pool/processes-have-entries",
+        StdioLink._terminate,
+        {"kill=polls > 0": "kill=False"},
+        ["ignored signal"],
+    ),
+    "a closed connection keeps its timer": Fault(
+        "pool/nothing-left-behind", Connection.connection_lost, {"self._timer.cancel()": "pass"}
+    ),
+    "a cancelled timer fires": Fault(
+        "pool/effects-can-be-carried-out", Runtime._cancel_timer, {"running.cancel()": "pass"}
+    ),
+    "a torn line is dropped": Fault(
+        "isolation/replies-equal-the-models",
+        StdioLink.on_output,
+        {"self._lines.feed(data)": "LineSplitter().feed(data)"},
+        ["torn line"],
+    ),
+    "a process that has closed its output is kept": Fault(
+        "chaos/recovers",
+        StdioLink.on_closed,
+        {"not self._ending and": "False and"},
+        ["closed output"],
+    ),
+    "a session's stream gets nothing": Fault(
+        "isolation/nothing-is-withheld", HttpSession.tell, {"post or self._streams": "post"}
+    ),
+    "a closed API session keeps its servers": Fault(
+        "daemon/leaks/drain",
+        Sessions.close,
+        {"self._runtime.submit(events.Leave(session.in_hub))": "pass"},
+        API_ROUND,
+    ),
+    "an API session discovers nothing": Fault(
+        "daemon/cap/admitted-run",
+        Sessions._create,
+        {"tuple(runtime.state.definitions.values())": "()"},
+        API_ROUND,
+    ),
+    # The budget, and capacity
+    "the budget warns only once": Fault(
+        "pool/budget-calls-fit-the-model", McpBudget.release, {"self._armed = True": "pass"}
+    ),
+    "all servers start at once": Fault(
+        "capacity/limits-hold", starts._obstacle, {">= table.limits.starts": ">= 99"}
+    ),
+    "no idle server gives way": Fault(
+        "capacity/no-wait-beside-idle",
+        slots._make_way,
+        {"_evict(table, scope)": "False"},
+        CROWDED_ROUND,
+    ),
+    "the latest call is served first": Fault(
+        "capacity/first-come-first-served",
+        slots.line_of,
+        {"for key in scope.queue": "for key in reversed(scope.queue)"},
+        CROWDED_ROUND,
+    ),
+    "the server that was used last gives way": Fault(
+        "capacity/longest-idle-gives-way",
+        slots.idle_names,
+        {"in reversed(names)": "in names"},
+        CROWDED_ROUND,
+    ),
+    "state does not hold a process": Fault(
+        "capacity/state-is-never-evicted",
+        processes.holds_state,
+        {"instance.process is not None": "False"},
+    ),
+    "a shared process is always taken over": Fault(
+        "capacity/writes-stay-off-shared",
+        dispatch._place,
+        {"session != client.session for": "False for"},
+    ),
+    "a loss is reported for ever": Fault(
+        "isolation/replies-equal-the-models",
+        dispatch._report_loss,
+        {"not call.is_unheard": "False"},
+    ),
+    # The daemon is killed
+    "open requests are forgotten": Fault(
+        "isolation/one-reply-each",
+        Journal.settle,
+        {"for it in self.exchanges.values()]": "for it in ()]"},
+        ["killed daemon"],
+    ),
+    "half a request is forgotten": Fault(
+        "isolation/one-reply-each",
+        PipeClient.connection_made,
+        {"bytes(self._journal.unread)": "b''"},
+        ["killed mid-line"],
+    ),
+    "the next daemon does not report lost state": Fault(
+        "isolation/no-silent-loss",
+        resuming.resume,
+        {"if keepsake.counts_on_state:": "if False:"},
+        ["killed daemon", "upgrade"],
+    ),
+    # The config changes
+    "a client stays with its old entry": Fault(
+        "chaos/follows-config",
+        changes.redefine,
+        {"client.successor = event.definition": "pass"},
+        ["changed entry"],
+    ),
+    "a changed entry ends state in silence": Fault(
+        "isolation/no-silent-loss",
+        changes._retire,
+        {"and instance.lost:": "and False:"},
+        ["changed entry"],
+    ),
+    "every change ends the processes": Fault(
+        "capacity/state-is-never-evicted",
+        changes._can_stay,
+        {"old.fingerprint == new.fingerprint": "False"},
+        ["retuned entry"],
+    ),
+    "a lower cap is ignored": Fault(
+        "pool/processes-within-cap",
+        changes.reconfigure,
+        {"state.scheduler.set_limits(event.limits)": "pass"},
+        ["changed cap"],
+    ),
+}
+
+
+@pytest.mark.parametrize("name", FAULTS)
+def test_a_seeded_fault_is_found(name, monkeypatch):
+    fault, where, seen = FAULTS[name], FAULTS[name].where, set()
+    assert fault.breaks in {it.id for it in runs.PROPERTIES}
+    fault.put_in(monkeypatch)
+    for seed in range(ROUNDS):
+        planned = plan(seed, where) if isinstance(where, int) else plan(seed, 0, where or ())
+        if violation := play(planned).violation:
+            seen.update(violation.broken)
+        if fault.breaks in seen:
+            return
+    pytest.fail(f"{fault.breaks} held. Broken were: {sorted(seen)}")
