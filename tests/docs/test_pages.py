@@ -22,8 +22,10 @@ def test_no_sample_hides_in_a_block_that_is_not_run(page):
 
 @every_page
 def test_commands_for_the_checkout_are_run_elsewhere(page):
-    """.ci/run runs its targets, and tests/interop/test_install.py installs the checkout."""
+    """By .ci/run, by the laptop's page, or by tests/interop/test_install.py."""
+    laptop = [it for block in blocks_of(ROOT / "docs/laptop.md") for it, _ in block.commands]
     elsewhere = {*(ROOT / ".ci/run").read_text().splitlines(), "pip install ."}
+    elsewhere |= {command.removesuffix(" --yes") for command in laptop}
     for block in blocks_of(page):
         if "checkout" in block.marks:
             assert {command for command, _ in block.commands} <= elsewhere

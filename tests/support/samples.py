@@ -19,7 +19,7 @@ from dataclasses import dataclass
 from itertools import count, pairwise
 from pathlib import Path
 
-from tests.support.paths import ROOT
+from tests.support.paths import MCPSLOTS, ROOT
 from tests.support.waiting import until
 
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -137,3 +137,5 @@ def _shell(folder, work):
         if process.poll() is None:
             os.killpg(process.pid, signal.SIGKILL)
             process.communicate()
+            if (folder / "home/.mcpslots").exists():  # The user's daemon has left the group.
+                subprocess.run([MCPSLOTS, "stop", "--user"], env=environment, capture_output=True)

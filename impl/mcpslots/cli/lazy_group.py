@@ -28,4 +28,6 @@ class LazyGroup(click.Group):
         if cmd_name not in self._names:
             return None
         command: click.Command = getattr(import_module(f"{self._package}.{cmd_name}"), cmd_name)
+        # The list of commands shows the whole first sentence, which click would cut short.
+        command.short_help = command.get_short_help_str(limit=200)
         return command
