@@ -20,7 +20,7 @@ from mcpslots.core.scheduler.entry import Budgets, Entry, Scope
 
 @dataclass(slots=True)
 class Table:
-    limits: Common[Limits]
+    limits: Limits
     budgets: Common[Budgets] = field(default_factory=Budgets)
     scopes: Unordered[dict[str, Scope]] = field(default_factory=dict)
     launches: dict[Key, None] = field(default_factory=dict)  # granted and not started, oldest first
