@@ -61,7 +61,7 @@ def _copier(cls: Any, copies: dict[str, str], names: dict[str, Any]) -> Callable
 
 def _freeze_budget(budget: McpBudget) -> Hashable:
     """Outside a pass, the budget's theorems show that nothing else bears on its answers."""
-    return frozenset(budget._held), budget._armed, budget._depth
+    return frozenset(budget._held), budget._armed, budget._depth, budget._cap, budget._mode
 
 
 @cache

@@ -1,13 +1,13 @@
 """The hub's rows of `mcpslots-check verify`."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 from hypothesis import strategies as st
 
 from mcpslots.core import effects as fx
 from mcpslots.core.scheduler.effects import Limits
-from mcpslots.core.state import Settings
 from mcpslots_check.explore.jobs import search, witnessed
 from mcpslots_check.explore.search import explore
 from mcpslots_check.explore.walk import walk
@@ -17,7 +17,7 @@ from mcpslots_check.isolation.client import Profile
 from mcpslots_check.isolation.proof import jobs as proofs
 from mcpslots_check.isolation.properties import PROPERTIES
 from mcpslots_check.isolation.server import Traits
-from mcpslots_check.isolation.setting import Actor
+from mcpslots_check.isolation.setting import TIMES, Actor
 from mcpslots_check.isolation.world import HubWorld, Scenario
 from mcpslots_check.verify.job import Job, Outcome, Property
 
@@ -51,6 +51,9 @@ _actors = st.builds(
         [Profile(), Profile(), scenarios.NEW, scenarios.OTHER, scenarios.LEFT, scenarios.RIGHT]
     ),
     server=st.sampled_from("xxxyz"),
+    is_lease=st.just(False),
+    terminal=st.just(""),
+    names_roots=st.just(True),
 )
 _extras = st.sampled_from(
     ["crash", "restart", "log", "progress", "update", "discover", "idle", "call"]
@@ -62,7 +65,9 @@ _scenarios = st.builds(
     extras=st.lists(_extras, max_size=8).map(" ".join),
     traits=st.builds(Traits, st.just("both"), st.booleans()),
     limits=st.sampled_from([Limits(), Limits(), Limits(2, "enforce"), Limits(1, "warn")]),
-    settings=st.sampled_from([Settings(), Settings(), Settings(drain=0), Settings(pooling=False)]),
+    settings=st.sampled_from(
+        [TIMES, TIMES, replace(TIMES, drain=0), replace(TIMES, pooling=False)]
+    ),
     is_slow=st.booleans(),
 )
 

@@ -1,37 +1,60 @@
-"""The real hub between modelled clients and modelled servers. The rig carries out its effects."""
+"""The real hub between modelled clients and modelled servers, with all that is so around it."""
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from mcpslots.core import effects as fx
-from mcpslots.core import events
-from mcpslots.core.fields import Common, Unordered
+from mcpslots.core.catalog import Known
+from mcpslots.core.definition import Definition
+from mcpslots.core.fields import Common, Label, Unordered
 from mcpslots.core.hub import Hub
-from mcpslots.core.scheduler.effects import CancelTimer, Key, SetTimer, Timer
-from mcpslots.protocol.messages import Message
-from mcpslots_check.explore.world import Move, Violation, require
+from mcpslots.core.scheduler.effects import Key, Limits, Timer
+from mcpslots.protocol.messages import Message, RequestId
+from mcpslots_check.explore.world import Move
 from mcpslots_check.isolation import observer
-from mcpslots_check.isolation.client import ModelledClient, parse
+from mcpslots_check.isolation.client import ModelledClient
 from mcpslots_check.isolation.observer import owner_of
-from mcpslots_check.isolation.properties import STEP_CHECKS
-from mcpslots_check.isolation.server import ModelledServer, Traits
-from mcpslots_check.isolation.setting import Setting
-from mcpslots_check.pool.properties import EFFECTS
-from mcpslots_check.pool.words import view_words, words
-from mcpslots_spec import capacity
+from mcpslots_check.isolation.server import Traits
+from mcpslots_check.isolation.setting import SIZE, Actor, Entry, Setting, definition
+from mcpslots_check.isolation.watched_server import WatchedServer
 
 # These timers only end a wait that is short in any case, so a run is not at rest while one is set.
 _SHORT_TIMERS = ("settle", "reconnect", "retry")
+# These end the wait for a peer that says nothing. They fire once nothing else is on its way.
+_LAST_RESORTS = ("probe", "survey", "roots")
 
 
 @dataclass(slots=True)
 class Process:
-    server: ModelledServer
+    server: WatchedServer
+    definition: Label[Definition]  # Its key, and the edits so far, say which it is.
     output: deque[str] = field(default_factory=deque)  # said, and not yet read by the hub
+    greeting: int | None = None  # the id of the greeting whose answer the hub has yet to read
+    is_up: bool = False  # It has answered a greeting, if only with a refusal for its client.
     is_stopping: bool = False
     cause: str | None = None
+    size: int = 0  # once it has been measured
+
+    @property
+    def callers(self) -> set[str]:
+        return set(map(owner_of, self.server.marks))
+
+
+@dataclass(slots=True)
+class Line:
+    """One client's connection: what is open on it, and what the client has asked to be kept."""
+
+    actor: Common[Actor]
+    script: tuple[str, ...]
+    open: dict[RequestId, Message] = field(default_factory=dict)
+    excused: frozenset[RequestId] = frozenset()  # A private server could have failed these too.
+    greeting: Message | None = None  # the latest
+    is_acquiring: bool = False
+    is_resting: bool = False
+    level: str | None = None
+    listed: int | None = None  # the version of its list of tools, until it hears of a change
+    progress: Unordered[dict[int, int]] = field(default_factory=dict)  # the latest, by token
 
 
 @dataclass(slots=True)
@@ -39,43 +62,76 @@ class Rig:
     scenario: Common[Setting]
     hub: Hub
     traits: Traits
+    entry: Entry
+    limits: Limits
     extras: list[str]
     clients: dict[str, ModelledClient] = field(default_factory=dict)
-    scripts: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    lines: dict[str, Line] = field(default_factory=dict)
     processes: Unordered[dict[Key, Process]] = field(default_factory=dict)
-    timers: set[Timer] = field(default_factory=set)
+    timers: Unordered[dict[Timer, float]] = field(default_factory=dict)  # each with its length
+    now: float = 0
     tasks: dict[str, frozenset[str]] = field(default_factory=dict)  # on disk, by server
+    disk: Label[dict[str, Known]] = field(default_factory=dict)  # `checks` compares it in full
+    # What a server has answered to which kind of client, and so need not be started for again.
+    learnt: frozenset[tuple[str, str, str]] = frozenset()
+    restarts: frozenset[int] = frozenset()  # the tickets of those without an answer
+    is_discovered: bool = False  # by a session that is still open
+    is_measuring: bool = False
     is_undisturbed: bool = True  # Every client has only read, and no process has ended.
+    runs: Label[dict[str, int]] = field(default_factory=dict)  # of calls, by server
+    failed: Label[frozenset[str]] = frozenset()  # servers that have not started since a failure
     told: Common[list[Any]] = field(default_factory=list)  # the effects of the latest step
 
-    def submit(self, event: events.Event) -> None:
-        """Give the hub an event, and carry out its effects."""
-        try:
-            effects = self.hub.handle(event, 0)
-        except Exception as error:
-            raise Violation([EFFECTS.id], f"The hub raised {error!r}.") from error
-        responses = []
-        for effect in effects:
-            self.told.append(effect)
-            if type(effect) is fx.Write:
-                self._write(effect.key, parse(effect.text))
-            elif (type(effect) is fx.Tell or type(effect) is fx.Reply) and effect.text:
-                if response := observer.hear(self.clients[effect.client], effect.text):
-                    responses.append(events.FromClient(effect.client, parse(response)))
-            elif type(effect) is SetTimer:
-                self.timers.add(effect.timer)
-            elif type(effect) is CancelTimer:
-                self.timers.discard(effect.timer)
-            elif type(effect) is fx.Launch:
-                if effect.key in self.processes:
-                    raise Violation([EFFECTS.id], f"{words(effect.key)} has a process already.")
-                self.processes[effect.key] = Process(ModelledServer(self.traits))
-            elif type(effect) is fx.Halt:
-                self._halt(effect, event)
-        for following in responses:
-            self.submit(following)
+    @property
+    def alive(self) -> list[tuple[Key, Process]]:
+        return [(key, it) for key, it in sorted(self.processes.items()) if not it.is_stopping]
 
-    def happenings(self) -> Iterator[Move]:
+    @property
+    def servers(self) -> list[str]:
+        return list(dict.fromkeys(actor.server for actor in self.scenario.actors))
+
+    @property
+    def definitions(self) -> tuple[Definition, ...]:
+        return tuple(definition(name, self.entry) for name in self.servers)
+
+    @property
+    def trusts_hints(self) -> bool:
+        """Whether a tool that is declared read-only is taken to leave nothing behind."""
+        misleads = self.scenario.quirks == "misleading" or "sequential" in self.entry.args
+        return self.entry.shared is not False and not misleads
+
+    def clients_of(self, server: str) -> list[ModelledClient]:
+        """Those that are still connected."""
+        return [
+            client
+            for name, client in self.clients.items()
+            if self.lines[name].actor.server == server and client.phase != "gone"
+        ]
+
+    def excuse(self, clients: Iterable[ModelledClient]) -> None:
+        for client in clients:
+            observer.excuse([client])
+            line = self.lines[client.name]
+            line.excused = frozenset(id for id in line.open if id not in client.marks)
+
+    def happenings(self) -> list[Move]:
+        moves = [*self._steps()]
+        for kinds in (_SHORT_TIMERS, _LAST_RESORTS):
+            if kinds is _SHORT_TIMERS or not moves:
+                due = [timer for timer in self.timers if timer.kind in kinds]
+                moves += [Move("timer", (timer,)) for timer in sorted(due, key=str)]
+        return moves
+
+    def lack_of_room(self) -> str | None:
+        """Which limit the processes have reached while a call may be waiting for its timer."""
+        limits, table = self.limits, self.hub.state.scheduler.table
+        if limits.cap is not None and len({key.name for key in self.processes}) >= limits.cap:
+            return "slot" if any(scope.queue for scope in table.scopes.values()) else None
+        if limits.memory is not None and (len(self.processes) + 1) * SIZE > limits.memory:
+            return "memory" if table.launches else None
+        return None
+
+    def _steps(self) -> Iterator[Move]:
         for key, process in sorted(self.processes.items()):
             if process.is_stopping:
                 yield Move("exit", (key,))
@@ -84,55 +140,7 @@ class Rig:
             else:
                 yield from (Move("go on", (key, id)) for id in process.server.able_jobs)
         for name, client in self.clients.items():
-            if client.questions and client.phase != "gone":
+            if client.questions and client.phase != "gone" and self.lines[name].actor.names_roots:
                 yield Move("answer", (name,))
-        yield from (
-            Move("timer", (it,)) for it in sorted(self.timers, key=str) if it.kind in _SHORT_TIMERS
-        )
-
-    def lacks_room(self) -> bool:
-        """Whether every slot has a running server, so that a call may be waiting for its timer."""
-        cap = self.scenario.limits.cap
-        is_full = cap is not None and len({key.name for key in self.processes}) >= cap
-        return is_full and any(
-            table.queue for table in self.hub.state.scheduler.table.scopes.values()
-        )
-
-    def capacity_view(self) -> capacity.View:
-        limits = self.scenario.limits
-        cap = limits.cap if self.scenario.settings.pooling else None
-        processes = (capacity.Process(key.name, "running") for key in self.processes)
-        return capacity.View(
-            capacity.Limits(limits.mode, cap, limits.processes, limits.starts), tuple(processes)
-        )
-
-    def _write(self, key: Key, message: Message) -> None:
-        process = self.processes.get(key)
-        if process is None or process.is_stopping:
-            raise Violation([EFFECTS.id], f"{words(key)} is written to, but does not run.")
-        output, ran = process.server.receive(message, self.tasks.get(key.name, frozenset()))
-        process.output += output
-        if ran is not None:
-            observer.note_run(self.clients, ran)
-            if ran.verb == "start task":
-                self.tasks[key.name] = self.tasks.get(key.name, frozenset()) | {ran.mark}
-            owners = set(map(owner_of, process.server.marks))
-            if len(owners) > 1 and observer.holders_of(self.clients, process.server):
-                self._fail_step(wrote_where_others_were_served=True)
-
-    def _halt(self, effect: fx.Halt, event: events.Event) -> None:
-        process = self.processes.get(effect.key)
-        if process is None or process.is_stopping:
-            raise Violation([EFFECTS.id], f"{words(effect.key)} is stopped, but does not run.")
-        is_asked = type(event) in (events.Failed, events.Restart, events.Rest)
-        is_asked |= type(event) is events.Sleep and event.may_lose_state
-        if not is_asked and observer.holders_of(self.clients, process.server):
-            self._fail_step(stopped_with_state=True)
-        process.is_stopping, process.cause, self.is_undisturbed = True, effect.cause, False
-        process.output.clear()
-        observer.note_end(self.clients, process.server)
-        for client in self.clients.values() if effect.key.transport == "http" else ():
-            client.record.is_owed_warning = False  # It gets a warning in its log instead.
-
-    def _fail_step(self, **facts: bool) -> None:
-        require("capacity", STEP_CHECKS, capacity.Step(self.capacity_view(), **facts), view_words)  # type: ignore[arg-type]
+        if self.is_measuring:
+            yield Move("measure")

@@ -1,10 +1,11 @@
 """The situations in which the hub is searched. In each, every order of all steps is tried."""
 
+from dataclasses import replace
+
 from mcpslots.core.scheduler.effects import Limits
-from mcpslots.core.state import Settings
 from mcpslots_check.isolation.client import Profile
 from mcpslots_check.isolation.server import Traits
-from mcpslots_check.isolation.setting import Actor
+from mcpslots_check.isolation.setting import SIZE, TIMES, Actor, Entry
 from mcpslots_check.isolation.world import Scenario
 
 OLD, NEW = Profile("handshake"), Profile("stateless")
@@ -12,7 +13,12 @@ OTHER = Profile(capability="elicitation")
 PROBING = Profile(probes=True)
 LEFT, RIGHT = Profile(roots="left"), Profile(roots="right")
 ROOTS = Traits(asks_roots=True)
+FOR_ALL = Entry(shared=True)
 ONE_SLOT = Limits(1, "enforce")
+
+
+def one(script: str, profile: Profile = OLD) -> tuple[Actor, ...]:
+    return (Actor(script, profile),)
 
 
 def two(
@@ -21,7 +27,8 @@ def two(
     return Actor(first, one), Actor(second, other or one)
 
 
-DEFAULT = [
+# In these, two clients act side by side.
+ORDERS = [
     Scenario("readers with equal ids", two("read, cancel", "read"), "progress log"),
     Scenario("a writer beside a reader", two("read, write, read", "read"), "log"),
     Scenario("two writers", two("write, read, leave", "write, read, leave")),
@@ -65,10 +72,277 @@ DEFAULT = [
     Scenario(
         "the kill switch",
         two("read, write, leave", "read, leave"),
-        settings=Settings(pooling=False),
+        settings=replace(TIMES, pooling=False),
     ),
-    Scenario("a remote server", two("write, read", "read"), "expiry", is_remote=True),
+    Scenario("a remote server", two("write, read", "read"), "expiry", entry=Entry("http")),
 ]
+# These follow one feature each. Their clients mostly take turns, which keeps them small.
+FEATURES = [
+    # Greetings, lists and the catalog
+    Scenario(
+        "a known server",
+        two("list, wait, !idle, level, ping, list, read", "after a, list, ping, write"),
+    ),
+    Scenario(
+        "a known stateless server",
+        two("list, wait, !idle, !later, list, wait, !later, list", "after a, list", NEW),
+    ),
+    Scenario(
+        "a known refusal",
+        two("read, wait, !idle", "after a, read", PROBING),
+        traits=Traits("handshake"),
+    ),
+    Scenario(
+        "an upgrade",
+        two("list, wait, !idle, !upgrade, list, read, wait, list", "list"),
+        traits=Traits(version=0),
+    ),
+    Scenario(
+        "a change of tools",
+        two("list, read, wait, !change, wait, write, list", "list, read"),
+        traits=Traits(version=0),
+    ),
+    Scenario(
+        "pages",
+        two("list, read, wait, !idle, next page, ask", "after a, read, next page"),
+        quirks="pages",
+    ),
+    Scenario("no list of tools", two("read, wait, read", "after a, read"), quirks="mute"),
+    Scenario(
+        "prompts",
+        one("list prompts, wait, !idle, list prompts, level, list, read"),
+        quirks="prompts",
+    ),
+    Scenario(
+        "an ignored probe",
+        two("read", "after a, read", PROBING),
+        traits=Traits("handshake"),
+        quirks="deaf",
+    ),
+    Scenario("the wrong era", two("read", "read", other=NEW), traits=Traits("stateless")),
+    Scenario("the other wrong era", two("read", "read", other=NEW), traits=Traits("handshake")),
+    Scenario("a start that hangs", two("read", "after a, list"), "greeting", is_slow=True),
+    Scenario(
+        "a hidden tool",
+        one("list, hidden tool, read, wait, !idle, list"),
+        entry=Entry(hidden="ask"),
+    ),
+    Scenario(
+        "a server that cannot start", one("read"), "discover start", entry=Entry(obstacle="no")
+    ),
+    Scenario("a server that is off", one("!discover, !start"), entry=Entry(enabled=False)),
+    # Who shares
+    Scenario("misleading hints", two("read, read", "after a, read"), quirks="misleading"),
+    Scenario(
+        "a misleading command",
+        two("read", "after a, read"),
+        entry=Entry(args="sequential-thinking"),
+    ),
+    Scenario("never shared", two("read, wait, ping, leave", "read"), entry=Entry(shared=False)),
+    Scenario(
+        "terminals",
+        (Actor("read, write, read", terminal="1"), Actor("after a, read, write", terminal="2")),
+    ),
+    Scenario(
+        "log levels",
+        two("level, read, write, wait, !crash, wait, write, wait, write", "after a, quiet, write"),
+    ),
+    Scenario("a second run", two("after b, read, !progress, write, !progress, !progress", "read")),
+    Scenario(
+        "a known asker",
+        two("read, wait, ask, wait, !reboot, ask, leave", "read, after a, read, leave"),
+    ),
+    Scenario("a withdrawn question", one("ask, leave"), "withdraw crash"),
+    Scenario("pings", one("read, ping, write, cancel nothing, wait, ping"), "ping"),
+    Scenario(
+        "lists of tasks",
+        two(
+            "start task, wait, !task-progress, list tasks", "after a, start task, wait, list tasks"
+        ),
+    ),
+    Scenario(
+        "the end of a subscription",
+        two(
+            "subscribe, wait, unsubscribe, wait, !update, write",
+            "subscribe, after a, !update, unsubscribe",
+        ),
+    ),
+    Scenario(
+        "a listener",
+        one("subscribe, wait, !sleep, !update, !restart, wait, !update, !end-listen", NEW),
+    ),
+    Scenario(
+        "a rest",
+        two(
+            "subscribe, write, wait, rest, return, wait, !update, read, wait, read",
+            "subscribe, after a, rest, return, wait, !update",
+        ),
+    ),
+    # Roots
+    Scenario(
+        "new roots",
+        two("read, wait, new roots, read", "after a, write, wait, !ask-roots, read", LEFT),
+        traits=ROOTS,
+    ),
+    Scenario(
+        "known roots",
+        two(
+            "list, read, wait, !idle, list, read",
+            "after a, subscribe, wait, list, write",
+            LEFT,
+            RIGHT,
+        ),
+        traits=ROOTS,
+    ),
+    Scenario("no roots named", (Actor("read, leave", LEFT, names_roots=False),), traits=ROOTS),
+    Scenario("roots that nobody has", one("read, wait, !ask-roots, read"), traits=ROOTS),
+    # One process for all
+    Scenario(
+        "one for all", two("read, cancel, wait, read", "read"), "log abandoned", entry=FOR_ALL
+    ),
+    Scenario(
+        "one for all, with state",
+        two("level, write, ask, wait, !crash, wait, read, leave", "quiet, after a, leave"),
+        entry=FOR_ALL,
+    ),
+    Scenario(
+        "one for all, with levels",
+        two("quiet, read", "after a, level, read, close"),
+        "log",
+        entry=FOR_ALL,
+    ),
+    Scenario(
+        "one for all, with roots",
+        two("read, wait, !idle", "after a, list, read", PROBING),
+        traits=ROOTS,
+        entry=FOR_ALL._replace(has_root=True),
+    ),
+    Scenario(
+        "one for all, and old",
+        one("list, read"),
+        traits=Traits("handshake"),
+        entry=FOR_ALL,
+        quirks="old",
+    ),
+    Scenario("one for all, and too new", one("read"), entry=FOR_ALL, quirks="future"),
+    Scenario(
+        "one for all, and stateless",
+        two("read, list", "read", NEW, OLD),
+        traits=Traits("stateless"),
+        entry=FOR_ALL,
+    ),
+    # Remote servers
+    Scenario(
+        "headers", one("read, wrong header, write", NEW), entry=Entry("http"), quirks="mirror"
+    ),
+    Scenario(
+        "lost requests",
+        one("read, wait, read, wait, read"),
+        "drop late-expiry",
+        entry=Entry("http", timeout=7),
+    ),
+    # Leases, discoveries and limits
+    Scenario(
+        "a lease",
+        (Actor("acquire, wait, write, wait, !sleep, close", is_lease=True), Actor("after a, read")),
+    ),
+    Scenario(
+        "a lease that crashes",
+        (Actor("acquire, wait, read, close", is_lease=True),),
+        "crash",
+        is_slow=True,
+    ),
+    Scenario(
+        "a lease at a full cap",
+        (Actor("write"), Actor("after a, acquire", server="y", is_lease=True)),
+        limits=ONE_SLOT,
+    ),
+    Scenario(
+        "a discovery at a full cap",
+        (
+            Actor("!discover, wait, !sleep, read, wait, !undiscover"),
+            Actor("after a, write", server="y"),
+        ),
+        limits=ONE_SLOT,
+    ),
+    Scenario(
+        "a discovery that fails",
+        one("!discover, !crash, wait, write, wait, leave, wait, !undiscover"),
+        is_slow=True,
+    ),
+    Scenario(
+        "a restart for nobody",
+        one("!restart-nothing, !start, wait, read, wait, !idle, !start, leave"),
+        "crash",
+        is_slow=True,
+    ),
+    Scenario(
+        "a restart of several",
+        two(
+            "read, wait, write",
+            "read, after a, read, wait, !restart-first, wait, !restart, !restart",
+        ),
+    ),
+    Scenario(
+        "a restart at a full cap",
+        (Actor("after b, !start"), Actor("write", server="y")),
+        limits=ONE_SLOT,
+    ),
+    Scenario(
+        "refusals",
+        (
+            Actor("write, wait, !sleep"),
+            Actor("list, wait, !idle", NEW, "y"),
+            Actor("after a, read, wait, !call, list prompts, wait, !call", NEW, "y"),
+        ),
+        limits=ONE_SLOT,
+    ),
+    Scenario(
+        "memory",
+        (Actor("read, wait, write, wait, leave"), Actor("read, wait, read", server="y")),
+        "call",
+        limits=Limits(memory=SIZE * 3 // 2),
+    ),
+    Scenario(
+        "evictable state",
+        (Actor("write, wait, read"), Actor("after a, write", server="y")),
+        limits=ONE_SLOT,
+        entry=Entry(evictable=True),
+    ),
+    Scenario(
+        "budgets of their own",
+        two("read, wait, rest, !start", "after a, !discover, wait, !undiscover, leave"),
+        limits=ONE_SLOT,
+        settings=replace(TIMES, pooling=False),
+    ),
+    # Changes
+    Scenario("an edit", two("subscribe, write, wait, read, wait, read", "after a, read"), "edit"),
+    Scenario(
+        "an edit of a discovered server",
+        one("!discover, wait, read, wait, !edit, wait, read, leave"),
+    ),
+    Scenario("a new filter", one("list, write, wait, !hide, hidden tool, list, read")),
+    Scenario("off and on", one("read, wait, !switch, read, wait, !switch, read")),
+    Scenario(
+        "a lower cap",
+        (Actor("read, wait, !lower, wait, read, leave"), Actor("write", server="y")),
+        limits=Limits(2, "enforce"),
+    ),
+    Scenario(
+        "a higher cap",
+        (Actor("write"), Actor("after a, !discover, wait, !raise, wait, read", server="y")),
+        limits=ONE_SLOT,
+    ),
+    Scenario(
+        "a new daemon",
+        two(
+            "level, subscribe, write, wait, !reboot, wait, !update, write, wait, write",
+            "list, after a, ping, read",
+        ),
+    ),
+    Scenario("a shutdown", one("write, subscribe"), "shutdown discover restart"),
+]
+DEFAULT = [*ORDERS, *FEATURES]
 DEEP = [
     Scenario(
         "three clients",

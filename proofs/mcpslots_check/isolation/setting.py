@@ -11,32 +11,55 @@ from mcpslots.core.scheduler.effects import Limits
 from mcpslots.core.state import Settings
 from mcpslots_check.isolation.client import Profile
 from mcpslots_check.isolation.server import Traits
+from mcpslots_spec.vocabulary import Transport
+
+# No two times are equal, so that one cannot stand in for another.
+TIMES = Settings(drain=20, idle=300, patience=30, start_timeout=40, call_timeout=600)
+SIZE = 100 * 2**20  # of each process
 
 
 class Actor(NamedTuple):
     """A client, and what it does in turn after its greeting. It need not wait for replies.
 
-    A step is a verb of the model, "get MARK", "list", "level", "cancel", "rest" or "leave".
+    A step is one of those in `moves/clients.py`, or "!" and any other move, such as "!crash".
+    With "wait" it waits until nothing more happens, and with "after b" also until b has done all.
     """
 
     script: str
     profile: Profile = Profile()
     server: str = "x"
+    is_lease: bool = False
+    terminal: str = ""  # an incidental variable, which only a process of its own gets
+    names_roots: bool = True  # whether it answers when it is asked for them
+
+
+class Entry(NamedTuple):
+    """What the config says of each server."""
+
+    transport: Transport = "stdio"
+    shared: bool | None = None
+    evictable: bool = False
+    hidden: str = ""  # a tool
+    args: str = ""
+    has_root: bool = False
+    timeout: float | None = None  # of a start, and of a call
+    obstacle: str | None = None
+    enabled: bool = True
 
 
 @dataclass(frozen=True)
 class Setting:
     name: str
     actors: tuple[Actor, ...]
-    # What else may happen, each as often as it is named: "crash", "restart", "expiry", "upgrade",
-    # "log", "progress", "update", "discover", "sleep", "confirmed-sleep", or the firing of a timer
-    # of a kind, such as "idle".
+    # What else may happen at any time, each as often as it is named: a move in `moves/`, such as
+    # "crash", or the firing of a timer of a kind, such as "idle".
     extras: str = ""
     traits: Traits = Traits()  # noqa: RUF009
     limits: Limits = field(default_factory=Limits)
-    settings: Settings = field(default_factory=Settings)
+    settings: Settings = TIMES
     is_slow: bool = False  # Greetings, lists and exits are steps of their own.
-    is_remote: bool = False
+    entry: Entry = Entry()  # noqa: RUF009
+    quirks: str = ""  # of the servers, as `watched_server.py` lists them
     labels: bool = False
 
     def swaps(self) -> list[dict[Hashable, Hashable]]:
@@ -47,5 +70,19 @@ class Setting:
 
 
 @cache
-def definition(name: str, is_remote: bool) -> Definition:
-    return Definition(ServerConfig(name, "http" if is_remote else "stdio", command=name))
+def definition(name: str, entry: Entry, terminal: str = "") -> Definition:
+    config = ServerConfig(
+        name,
+        entry.transport,
+        command=name,
+        args=tuple(entry.args.split()),
+        shared=entry.shared,
+        evictable=entry.evictable,
+        exclude_tools=frozenset(entry.hidden.split()),
+        call_timeout=entry.timeout,
+        start_timeout=entry.timeout,
+        enabled=entry.enabled,
+    )
+    root = {"uri": "workspace"} if entry.has_root else None
+    incidental = {"WINDOWID": terminal} if terminal else {}
+    return Definition(config, root=root, obstacle=entry.obstacle, incidental=incidental)

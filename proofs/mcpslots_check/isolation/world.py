@@ -1,56 +1,41 @@
 """Offers the explorer the moves of a scenario."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 
-from mcpslots.core import events
 from mcpslots.core.hub import Hub
 from mcpslots.core.state import State
 from mcpslots_check.explore.world import Move
-from mcpslots_check.isolation import checks, moves
+from mcpslots_check.isolation import checks
 from mcpslots_check.isolation.client import ModelledClient
-from mcpslots_check.isolation.observer import owner_of
-from mcpslots_check.isolation.rig import Rig
+from mcpslots_check.isolation.moves import KINDS, clients, daemon
+from mcpslots_check.isolation.rig import Line, Rig
 from mcpslots_check.isolation.setting import Setting, definition
 from mcpslots_check.isolation.words import describe, effect_words
 from mcpslots_check.pool.words import overview
 
-_MOVES: dict[str, Callable[..., None]] = {
-    "greet": moves.greet,
-    "act": moves.act,
-    "answer": moves.answer,
-    "read": moves.read,
-    "go on": moves.go_on,
-    "progress": moves.progress,
-    "log": moves.log,
-    "update": moves.update,
-    "crash": moves.crash,
-    "expiry": moves.expiry,
-    "exit": moves.end,
-    "restart": moves.restart,
-    "sleep": moves.sleep,
-    "confirmed-sleep": moves.confirmed_sleep,
-    "upgrade": moves.upgrade,
-    "discover": moves.discover,
-    "timer": moves.timer,
-}
-
 
 class Scenario(Setting):
     def world(self) -> "HubWorld":
-        definitions = [
-            definition(name, self.is_remote)
-            for name in dict.fromkeys(it.server for it in self.actors)
-        ]
+        definitions = [definition(actor.server, self.entry) for actor in self.actors]
         hub = Hub(State.new(self.limits, self.settings, definitions))
-        world = HubWorld(self, hub, self.traits, sorted(self.extras.split()))
+        world = HubWorld(
+            self, hub, self.traits, self.entry, self.limits, sorted(self.extras.split())
+        )
         for name, actor in zip("abcdefgh", self.actors, strict=False):
             asks = self.traits.asks_roots and actor.profile.era == "handshake"
-            world.clients[name] = ModelledClient.new(name, actor.profile, server_asks_roots=asks)
-            world.scripts[name] = tuple(step.strip() for step in actor.script.split(",") if step)
-            world.submit(events.Join(name, name))
-            world.submit(events.Open(name, name, definition(actor.server, self.is_remote)))
+            client = ModelledClient.new(name, actor.profile, server_asks_roots=asks)
+            record = client.record
+            if self.entry.shared and actor.profile.era == "handshake":
+                roots = " roots workspace" if self.entry.has_root else ""
+                record.server = replace(
+                    record.server, greeting=f"handshake sampling elicitation{roots}"
+                )
+            elif not actor.names_roots:
+                record.server = replace(record.server, greeting="handshake sampling roots")
+            world.clients[name] = client
+            world.lines[name] = Line(actor, tuple(filter(None, actor.script.split(", "))))
+            daemon.connect(world, name)
         return world
 
 
@@ -62,46 +47,29 @@ class HubWorld(Rig):
 
     def requests(self) -> Iterator[Move]:
         for name, client in self.clients.items():
-            if client.phase == "new" and self.scripts[name]:
+            step = self._next_step(name)
+            if step is None or (client.phase == "gone" and step[0] != "!"):
+                continue
+            if step[0] == "!":
+                yield from (Move("script", (name, it)) for it in self._moves(step[1:]))
+            elif client.phase == "new" and step != "acquire":
                 yield Move("greet", (name,))
-            elif (
-                client.phase == "ready"
-                and self.scripts[name]
-                and self._can(client, self.scripts[name][0])
-            ):
-                yield Move("act", (name, self.scripts[name][0]))
+            elif client.phase in ("new", "ready") and clients.can(self, client, step):
+                yield Move("script", (name, Move("act", (name, step))))
         for extra in dict.fromkeys(self.extras):
-            yield from (Move(extra, subject) for subject in self.subjects(extra))
-
-    def subjects(self, extra: str) -> list[tuple[Any, ...]]:
-        alive = [
-            (key, it.server) for key, it in sorted(self.processes.items()) if not it.is_stopping
-        ]
-        if extra in ("crash", "expiry"):
-            return [(key,) for key, server in alive if extra == "crash" or server.era]
-        if extra in ("log", "progress", "update") and any(
-            it.output for it in self.processes.values()
-        ):
-            return []  # What a server has said before comes first.
-        if extra == "log":
-            return [(key, mark) for key, server in alive for mark in dict.fromkeys(server.marks)]
-        if extra == "progress":
-            return [(key, id) for key, server in alive for id in server.jobs]
-        if extra in ("restart", "update", "sleep", "confirmed-sleep"):
-            return [()] if alive else []
-        if extra == "upgrade":
-            return [] if self.processes else [()]
-        if extra == "discover":
-            return [()]
-        return [(timer,) for timer in sorted(self.timers, key=str) if timer.kind == extra]
+            yield from (Move("extra", (extra, it)) for it in self._moves(extra))
 
     def step(self, move: Move) -> None:
         self.told.clear()
-        if move.kind in self.extras:
-            self.extras.remove(move.kind)
-        _MOVES[move.kind if move.kind in _MOVES else "timer"](self, *move.arguments)
-        while not self.scenario.is_slow and (quick := self._quick_move()):
-            _MOVES[quick.kind](self, *quick.arguments)
+        if move.kind == "extra":
+            self.extras.remove(move.arguments[0])
+        elif move.kind == "script":
+            line = self.lines[move.arguments[0]]
+            line.script = line.script[_guards(line.script) + 1 :]
+        next_move: Move | None = bare(move)
+        while next_move:
+            KINDS[next_move.kind].make(self, *next_move.arguments)
+            next_move = None if self.scenario.is_slow else self._quick_move()
 
     def check(self) -> Iterator[str]:
         return checks.check(self)
@@ -110,7 +78,7 @@ class HubWorld(Rig):
         return False
 
     def describe(self, move: Move) -> str:
-        return describe(self, move)
+        return describe(self, bare(move))
 
     def outcome(self) -> str:
         return "; ".join(filter(None, map(effect_words, self.told)))
@@ -119,24 +87,32 @@ class HubWorld(Rig):
         phases = {k: "stopping" if it.is_stopping else "alive" for k, it in self.processes.items()}
         return overview(self.hub.state.scheduler.table, phases, self.timers)
 
-    def _can(self, client: ModelledClient, step: str) -> bool:
-        if step == "subscribe":
-            return all(call.request.verb != step for call in client.record.calls.values())
-        if not step.startswith("get "):
-            return step != "write" or self.traits.version > 0
-        # Nobody can guess a task's id before its server has named it. And a stateless client that
-        # has the id may be the starter itself, once that one's connection is gone.
-        starter = self.clients[owner_of(step[4:])]
-        call = starter.record.calls.get(step[4:])
-        may_be_back = (
-            starter.phase == "gone" and starter.profile.era == client.profile.era == "stateless"
-        )
-        return (
-            call is not None and any(reply != "error" for reply in call.replies) and not may_be_back
-        )
+    def _next_step(self, name: str) -> str | None:
+        script = self.lines[name].script
+        count = _guards(script)
+        for guard in script[:count]:
+            other = self.lines[name if guard == "wait" else guard[-1]]
+            if self.happenings() or (guard != "wait" and other.script):
+                return None
+        return script[count] if script[count:] else None
+
+    def _moves(self, kind: str) -> list[Move]:
+        if kind in KINDS:
+            return [Move(kind, subject) for subject in KINDS[kind].subjects(self)]
+        return [Move("timer", (it,)) for it in sorted(self.timers, key=str) if it.kind == kind]
 
     def _quick_move(self) -> Move | None:
         for key, process in self.processes.items():
             if process.is_stopping or process.output:
                 return Move("exit" if process.is_stopping else "read", (key,))
-        return None
+        return Move("measure") if self.is_measuring else None
+
+
+def bare(move: Move) -> Move:
+    """The move, without the script or the extra that it is taken from."""
+    return move.arguments[1] if move.kind in ("script", "extra") else move
+
+
+def _guards(script: tuple[str, ...]) -> int:
+    """How many of the first steps only wait."""
+    return next((at for at, it in enumerate(script) if not it.startswith(("wait", "after"))), 0)

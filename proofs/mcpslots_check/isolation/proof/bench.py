@@ -10,9 +10,9 @@ from mcpslots.core.scheduler.effects import Key, Limits
 from mcpslots.core.state import Call, Client, Instance, Process, Session, Settings, State
 from mcpslots.protocol.messages import Json, Message, RequestId
 from mcpslots_check.isolation.proof.stand_ins import AnyTable, Numerals
-from mcpslots_check.isolation.setting import definition
+from mcpslots_check.isolation.setting import Entry, definition
 
-_DEFINITION = definition("x", False)
+_DEFINITION = definition("x", Entry())
 _GREETING = _DEFINITION.house_greeting
 
 

@@ -1,0 +1,161 @@
+"""Gives the hub an event and carries out its effects. Each effect is judged as it happens."""
+
+from mcpslots.core import effects as fx
+from mcpslots.core import events
+from mcpslots.core.scheduler.effects import CancelTimer, Key, SetTimer
+from mcpslots.protocol.eras import DISCOVER, INITIALIZE
+from mcpslots.protocol.messages import Message
+from mcpslots_check.explore.copying import copy
+from mcpslots_check.explore.world import Violation
+from mcpslots_check.isolation import answers, observer
+from mcpslots_check.isolation.client import parse
+from mcpslots_check.isolation.observer import owner_of
+from mcpslots_check.isolation.properties import (
+    LIMITS,
+    MANNERS,
+    NEVER_EVICTED,
+    OFF_SHARED,
+    ONE_REPLY,
+    expect,
+    refute,
+)
+from mcpslots_check.isolation.rig import Process, Rig
+from mcpslots_check.isolation.setting import definition
+from mcpslots_check.isolation.watched_server import WatchedServer
+from mcpslots_check.pool.properties import EFFECTS
+from mcpslots_check.pool.words import words
+from mcpslots_spec.isolation import Request
+
+
+def submit(rig: Rig, event: events.Event) -> None:
+    try:
+        effects = rig.hub.handle(event, rig.now)
+    except Exception as error:
+        raise Violation([EFFECTS.id], f"The hub raised {error!r}.") from error
+    responses = []
+    for effect in effects:
+        rig.told.append(effect)
+        if type(effect) is SetTimer:
+            rig.timers[effect.timer] = effect.seconds
+        elif type(effect) is CancelTimer:
+            rig.timers.pop(effect.timer, None)
+        elif type(effect) is fx.Write:
+            _write(rig, effect, parse(effect.text))
+        elif type(effect) is fx.Tell or type(effect) is fx.Reply:
+            client = rig.clients[effect.client]
+            response = observer.hear(client, effect.text) if effect.text else None
+            answers.note(rig, effect, event)
+            responses += [(effect.client, response)] if response else []
+        elif type(effect) is fx.Launch:
+            _launch(rig, effect)
+        elif type(effect) is fx.Halt:
+            _halt(rig, effect, event)
+        elif type(effect) is fx.Store:
+            known = rig.hub.state.catalog[effect.definition.fingerprint]
+            rig.disk[effect.definition.fingerprint] = copy(known)
+        elif type(effect) is fx.Measure:
+            rig.is_measuring = True
+        elif type(effect) is fx.Acquired:
+            answers.note_lease(rig, effect)
+        elif type(effect) is fx.Restarted:
+            if effect.ticket not in rig.restarts:
+                refute(ONE_REPLY, f"Nobody waits for {effect}.")
+            rig.restarts -= {effect.ticket}
+            answers.note_restart(rig, effect, event)
+    for name, response in responses:
+        send(rig, name, response)
+
+
+def send(
+    rig: Rig, name: str, text: str, headers: tuple[tuple[str, str], ...] | None = None
+) -> None:
+    message, line = parse(text), rig.lines[name]
+    line.is_resting = False
+    if message.is_request:
+        line.open[message.id] = message
+        if message.method in (INITIALIZE, DISCOVER):
+            line.greeting = message
+    submit(rig, events.FromClient(name, message, answers.ticket_of(message.id), headers))
+
+
+def say(rig: Rig, key: Key, text: str) -> None:
+    process, message = rig.processes[key], parse(text)
+    if message.method is None and message.id == process.greeting:
+        process.greeting = None
+        if message.result or not rig.entry.shared:
+            process.is_up, rig.failed = True, rig.failed - {key.name}
+    submit(rig, events.FromServer(key, message))
+
+
+def _launch(rig: Rig, effect: fx.Launch) -> None:
+    key, limits = effect.key, rig.limits
+    if key in rig.processes:
+        refute(EFFECTS, f"{words(key)} has a process already.")
+    # After the cap is lowered, the names in use may exceed it. No further one may start.
+    names = {other.name for other in rig.processes if other.scope == key.scope}
+    is_full = limits.mode == "enforce" and len(names) >= (limits.cap or len(names) + 1)
+    if is_full and key.name not in names:
+        refute(LIMITS, f"{words(key)} is started beside {', '.join(sorted(names))}.")
+    server = WatchedServer(rig.traits, quirks=rig.scenario.quirks)
+    rig.processes[key] = Process(server, effect.definition)
+
+
+def _running(rig: Rig, key: Key, deed: str) -> Process:
+    process = rig.processes.get(key)
+    if process is None or process.is_stopping:
+        refute(EFFECTS, f"{words(key)} is {deed}, but does not run.")
+    return process
+
+
+def _write(rig: Rig, effect: fx.Write, message: Message) -> None:
+    key, process = effect.key, _running(rig, effect.key, "written to")
+    if message.method in (INITIALIZE, DISCOVER) and not process.server.era:
+        process.greeting = message.id
+    output, ran = process.server.receive(message, rig.tasks.get(key.name, frozenset()))
+    process.output += output
+    if message.method == "tasks/list":
+        rig.runs[key.name] = rig.runs.get(key.name, 0) + 1
+    if ran is not None:
+        _note_run(rig, key, process, ran)
+        is_mirrored = "arguments" in message.params and key.transport == "http"
+        mirrored = (("mcp-param-region", "north"),) if is_mirrored else ()
+        expect(MANNERS, f"The headers of {ran.mark}", effect.headers, mirrored)
+
+
+def _note_run(rig: Rig, key: Key, process: Process, ran: Request) -> None:
+    observer.note_run(rig.clients, ran)
+    line, server = rig.lines[owner_of(ran.mark)], process.server
+    if ran.verb != "subscribe":
+        rig.runs[key.name] = rig.runs.get(key.name, 0) + 1
+    if ran.verb == "start task":
+        rig.tasks[key.name] = rig.tasks.get(key.name, frozenset()) | {ran.mark}
+    if line.level and (rig.entry.shared or ran.is_write):
+        level = "debug" if rig.entry.shared else line.level
+        expect(MANNERS, f"The log level of {words(key)}", server.level, level)
+    variables = process.definition.incidental
+    if ran.is_write or variables:
+        own = definition(key.name, rig.entry, line.actor.terminal).incidental
+        expect(MANNERS, f"The variables that {ran.mark} runs with", variables, own)
+    if len(process.callers) > 1 and not rig.entry.shared:
+        may_share = rig.trusts_hints and key.transport == "stdio"
+        if not may_share or observer.holders_of(rig.clients, server):
+            refute(OFF_SHARED, f"{words(key)} has run {', '.join(server.marks)}.")
+
+
+def _halt(rig: Rig, effect: fx.Halt, event: events.Event) -> None:
+    process = _running(rig, effect.key, "stopped")
+    is_asked = type(event) in (events.Failed, events.Restart, events.Rest)
+    is_asked |= type(event) is events.Sleep and event.may_lose_state
+    is_asked |= rig.entry.evictable or is_outdated(rig, process)
+    if not is_asked and (holders := observer.holders_of(rig.clients, process.server)):
+        refute(NEVER_EVICTED, f"{words(effect.key)} held the state of {holders[0].name}.")
+    process.is_stopping, process.cause, rig.is_undisturbed = True, effect.cause, False
+    process.output.clear()
+    observer.note_end(rig.clients, process.server)
+    if effect.key.transport == "http" or rig.entry.shared or rig.entry.evictable:
+        for client in rig.clients.values():
+            client.record.is_owed_warning = client.may_be_warned = False
+
+
+def is_outdated(rig: Rig, process: Process) -> bool:
+    return process.definition.config.args != tuple(rig.entry.args.split()) or not rig.entry.enabled
