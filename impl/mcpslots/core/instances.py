@@ -108,10 +108,15 @@ def move_out(state: State, client: Client) -> None:
 
 
 def disown(state: State, instance: Instance, cause: str) -> None:
-    """Its owner has left. If others have discovered it, a fresh process runs for them."""
+    """Its owner has left."""
     instance.lost = instance.roots = None
     instance.greeting = instance.definition.house_greeting
     _set_owner(state, instance, None)
+    end_for_owner(state, instance, cause)
+
+
+def end_for_owner(state: State, instance: Instance, cause: str) -> None:
+    """End the process. If others have discovered it, a fresh one runs for them."""
     processes.end(state, instance, cause)
     if instance.discoverers:
         state.scheduler.replace(instance.key)

@@ -1,6 +1,6 @@
 """Sessions and their clients come and go."""
 
-from mcpslots.core import calls, changes, instances, processes
+from mcpslots.core import calls, changes, instances
 from mcpslots.core.definition import Definition
 from mcpslots.core.effects import Acquired
 from mcpslots.core.errors import PoolError
@@ -55,8 +55,7 @@ def rest(state: State, id: str) -> None:
     for instance in [
         state.instances[key] for key in session.instances if state.instances[key].owner == id
     ]:
-        processes.end(state, instance, cause)
-        state.scheduler.end(instance.key)
+        instances.end_for_owner(state, instance, cause)
         instance.wish = None
     for client in session.clients:
         _let_go(state, state.clients[client], cause)
