@@ -76,6 +76,8 @@ def mutants_of(package):
     folder = Path(importlib.import_module(package).__file__).parent
     found = []
     for file in sorted(folder.rglob("*.py")):
+        if "fleet" in file.relative_to(folder).parts:
+            continue  # Only a daemon in a fleet runs it, and it has checks of its own.
         module = ".".join([package, *file.relative_to(folder).with_suffix("").parts])
         for top in ast.parse(file.read_text()).body:
             owner = top if type(top) is ast.ClassDef else None

@@ -15,7 +15,7 @@ from mcpslots_check.verify.seeded import run_seeded
 # What a step shows, given the move and the world after it.
 Witness = Callable[[Move, Any], Iterable[str]]
 
-_picks = st.binary(min_size=1, max_size=8)
+_PICKS = 15
 _MOST_HAPPENINGS = 100
 
 
@@ -48,20 +48,16 @@ def walk(
             self.history: list[Move] = []
             tally.examples += 1
 
-        @rule(picks=_picks)
-        def clients_act(self, picks: bytes) -> None:
-            for pick in picks[:4]:
+        # With several rules, Hypothesis would leave out the clients' in half of its examples.
+        @rule(picks=st.binary(min_size=_PICKS, max_size=_PICKS))
+        def take_a_turn(self, picks: bytes) -> None:
+            """Clients act up to four times, a few things happen, and all may come to rest."""
+            for pick in picks[3 : 4 + picks[0] % 4]:
                 self.choose(self.world.requests(), pick)
-
-        @rule(picks=_picks)
-        def things_happen(self, picks: bytes) -> None:
-            for pick in picks:
+            for pick in picks[7 : 7 + picks[1] % 9]:
                 self.choose(self.world.happenings(), pick)
-
-        @rule(pick=st.integers(0, 255))
-        def things_take_their_course(self, pick: int) -> None:
-            for _ in range(_MOST_HAPPENINGS if pick < 128 else 12):
-                if not self.choose(self.world.happenings(), pick * (pick >= 128)):
+            for _ in range(_MOST_HAPPENINGS if picks[2] % 3 == 1 else 0):
+                if not self.choose(self.world.happenings(), 0):
                     return
 
         def choose(self, moves: Iterable[Move], pick: int) -> bool:

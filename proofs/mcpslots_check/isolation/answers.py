@@ -81,7 +81,9 @@ def note_restart(rig: Rig, effect: fx.Restarted, event: events.Event) -> None:
     if effect.ticket < 0 or not rig.entry.enabled:
         refute(CAUSES, f"A restart of what does not exist ends in {outcome}.")
     indexes = [result.entry_index for result in outcome]
-    expect(CAUSES, "The order of a restart's results", indexes, sorted(set(indexes)))
+    # Without the pool, each session numbers its own entries.
+    distinct = set(indexes) if rig.scenario.settings.pooling else indexes
+    expect(CAUSES, "The order of a restart's results", indexes, sorted(distinct))
     for result in outcome:
         expect(CAUSES, "A restart's error", result.error is None, result.restarted)
         if not 0 <= result.duration <= rig.now:

@@ -47,11 +47,12 @@ def check(rig: Rig) -> Iterator[str]:
 
 
 def _capacity_view(rig: Rig) -> capacity.View:
-    """The cap is checked at each start, since it may be lowered while names are in use."""
+    """A cap that was changed, or is each session's own, is checked only at each start."""
     limits = rig.limits
+    cap = limits.cap if limits == rig.scenario.limits and rig.scenario.settings.pooling else None
     processes = (capacity.Process(key.name, "running") for key in rig.processes)
     return capacity.View(
-        capacity.Limits(limits.mode, None, limits.processes, limits.starts), tuple(processes)
+        capacity.Limits(limits.mode, cap, limits.processes, limits.starts), tuple(processes)
     )
 
 

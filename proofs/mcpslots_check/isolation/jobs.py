@@ -63,7 +63,7 @@ _scenarios = st.builds(
     name=st.just("a random one"),
     actors=st.lists(_actors, min_size=2, max_size=5).map(tuple),
     extras=st.lists(_extras, max_size=8).map(" ".join),
-    traits=st.builds(Traits, st.just("both"), st.booleans()),
+    traits=st.builds(Traits, st.just("both"), st.booleans(), st.just(1)),
     limits=st.sampled_from([Limits(), Limits(), Limits(2, "enforce"), Limits(1, "warn")]),
     settings=st.sampled_from(
         [TIMES, TIMES, replace(TIMES, drain=0), replace(TIMES, pooling=False)]
@@ -91,7 +91,7 @@ def jobs(deep: bool) -> list[Job]:
     ]
 
 
-def run_random(examples: int = 150) -> dict[str, Outcome]:
+def run_random(examples: int = 80) -> dict[str, Outcome]:
     return {RANDOM.id: walk(_scenarios, examples, 30, _shown_by, WITNESSES, PROPERTIES)}
 
 

@@ -92,7 +92,8 @@ def _launch(rig: Rig, effect: fx.Launch) -> None:
     if key in rig.processes:
         refute(EFFECTS, f"{words(key)} has a process already.")
     # After the cap is lowered, the names in use may exceed it. No further one may start.
-    names = {other.name for other in rig.processes if other.scope == key.scope}
+    is_pooled = rig.scenario.settings.pooling
+    names = {other.name for other in rig.processes if is_pooled or other.scope == key.scope}
     is_full = limits.mode == "enforce" and len(names) >= (limits.cap or len(names) + 1)
     if is_full and key.name not in names:
         refute(LIMITS, f"{words(key)} is started beside {', '.join(sorted(names))}.")

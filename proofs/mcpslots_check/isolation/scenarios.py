@@ -98,6 +98,11 @@ FEATURES = [
         traits=Traits(version=0),
     ),
     Scenario(
+        "a write after an upgrade",
+        (Actor("list, wait, !idle, !upgrade"), Actor("after a, read"), Actor("after b, write")),
+        traits=Traits(version=0),
+    ),
+    Scenario(
         "a change of tools",
         two("list, read, wait, !change, wait, write, list", "list, read"),
         traits=Traits(version=0),
@@ -178,6 +183,7 @@ FEATURES = [
             "subscribe, after a, rest, return, wait, !update",
         ),
     ),
+    Scenario("a rest under a discovery", one("write, wait, !discover, rest, wait, return, read")),
     # Roots
     Scenario(
         "new roots",

@@ -2,7 +2,19 @@
 
 import pytest
 
-from mcpslots.core import calls, from_server, instances, lists, placement, processes, sleep, tasks
+from mcpslots.core import (
+    calls,
+    dispatch,
+    from_server,
+    instances,
+    lists,
+    placement,
+    processes,
+    sleep,
+    tasks,
+)
+from mcpslots.core.errors import ServerStartError
+from mcpslots.core.scheduler.entry import Scope
 from mcpslots.protocol import eras
 from mcpslots_check.explore.jobs import search
 from mcpslots_check.isolation import jobs
@@ -47,7 +59,7 @@ FAULTS = {
             ".get(instance.topic(TOOLS))",
             "for _, page in pages": "for page in [Message(stale[0][0][1]) if stale else reply]",
         },
-        "a stale catalog",
+        "a write after an upgrade",
     ),
     "clients share whatever their capabilities": Fault(
         EQUAL,
@@ -139,11 +151,50 @@ FAULTS = {
         {'definition.sharing == "none"': "True"},
         "readers with equal ids",
     ),
+    "a full budget takes one more": Fault(
+        "capacity/limits-hold", Scope.is_full, {'== "enforce"': '== "warn"'}, "one slot"
+    ),
     "each process has a slot in a budget of its own": Fault(
-        "capacity/limits-hold",
+        "isolation/status-is-true",
         instances.create,
         {"state.scope_of(session, definition)": "session"},
         "one slot",
+    ),
+    "a known server is started for its greeting": Fault(
+        "capacity/servers-run-only-while-used",
+        dispatch._answer_asleep,
+        {"if stored is None:": "if True:"},
+        "a known server",
+    ),
+    "a server is not told of a cancellation": Fault(
+        "isolation/servers-are-treated-well",
+        calls.withdraw,
+        {"state.effects.append(Write(": "(Write("},
+        "readers with equal ids",
+    ),
+    "a call has only as long as it would wait for a slot": Fault(
+        "isolation/every-wait-has-a-limit",
+        calls.timeout_of,
+        {"settings.call_timeout": "settings.patience"},
+        "time-outs",
+    ),
+    "a client is shown what a server printed": Fault(
+        "isolation/errors-name-their-cause",
+        ServerStartError.for_clients,
+        {"self.failure.for_clients": "self.failure"},
+        "a start that hangs",
+    ),
+    "a client is not told that its stored list was stale": Fault(
+        "isolation/lists-are-true",
+        lists._store,
+        {"if has_changed and": "if False and"},
+        "an upgrade",
+    ),
+    "a session's rest stops a server that another has discovered": Fault(
+        "isolation/status-is-true",
+        instances.end_for_owner,
+        {"if instance.discoverers": "if False"},
+        "a rest under a discovery",
     ),
     "an instance is never forgotten": Fault(
         "pool/nothing-left-behind",
