@@ -77,9 +77,32 @@ def walk(
             tally.seen.update(witness(move, self.world))
 
     try:
-        run_seeded(Machine, examples, steps)
-    except _Failure as failure:
+        run_seeded(Machine, examples, steps, shrinks=False)
+    except _Failure as first:
+        failure = _shrunk(first)
         story, timeline = tell(failure.bounds.world(), failure.moves, failure.violation, properties)
         detail = f"Broken: {', '.join(failure.violation.broken)}\n{story}"
         return Outcome("refuted", "", detail, timeline=timeline)
     return witnessed(wanted, tally.seen, f"{tally.examples:,} examples, {tally.steps:,} steps")
+
+
+def _shrunk(failure: _Failure) -> _Failure:
+    """Leave out each move that the failure can do without. Hypothesis would take minutes."""
+    for at in reversed(range(len(failure.moves))):
+        shorter = _replay(failure.bounds, failure.moves[:at] + failure.moves[at + 1 :])
+        if shorter and shorter.violation.broken == failure.violation.broken:
+            failure = shorter
+    return failure
+
+
+def _replay(bounds: Bounds, moves: list[Move]) -> _Failure | None:
+    world, made = bounds.world(), []
+    try:
+        for move in moves:
+            if move in (*world.requests(), *world.happenings()):
+                made.append(move)
+                world.step(move)
+                tuple(world.check())
+    except Violation as violation:
+        return _Failure(bounds, made, violation)
+    return None

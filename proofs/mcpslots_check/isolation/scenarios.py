@@ -183,7 +183,7 @@ FEATURES = [
             "subscribe, after a, rest, return, wait, !update",
         ),
     ),
-    Scenario("a rest under a discovery", one("write, wait, !discover, rest, wait, return, read")),
+    Scenario("a rest under a discovery", one("!discover, write, wait, rest, wait, return, read")),
     # Roots
     Scenario(
         "new roots",

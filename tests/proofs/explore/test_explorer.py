@@ -9,7 +9,7 @@ from mcpslots import McpBudget
 from mcpslots_check.explore.copying import copy, freeze
 from mcpslots_check.explore.jobs import search
 from mcpslots_check.explore.search import Renaming, explore
-from mcpslots_check.isolation.scenarios import DEFAULT
+from mcpslots_check.isolation.scenarios import ORDERS
 from mcpslots_check.pool.properties import PROPERTIES
 from mcpslots_check.pool.world import Bounds
 
@@ -42,7 +42,7 @@ def mutable_parts(value):
         yield from mutable_parts(part)
 
 
-@pytest.mark.parametrize("bounds", [SMALL, *DEFAULT[1::6]], ids=str)
+@pytest.mark.parametrize("bounds", [SMALL, *ORDERS[1::6]], ids=str)
 def test_a_copy_shares_nothing_that_can_change(bounds):
     def observe(move, world):
         twin = copy(world)
@@ -63,7 +63,7 @@ def test_a_field_of_unknown_kind_leaves_the_search_unfinished():
     assert "how to copy hidden" in explore(World(Opaque())).unfinished
 
 
-@pytest.mark.parametrize("bounds", [SMALL, DEFAULT[2]], ids=str)
+@pytest.mark.parametrize("bounds", [SMALL, ORDERS[2]], ids=str)
 def test_states_that_count_as_one_have_the_same_futures(bounds):
     """So the marks on the fields are right, and the swaps are true symmetries."""
     renamings = [Renaming(swap) for swap in [{}, *bounds.swaps()]]

@@ -229,4 +229,5 @@ def test_random_histories_find_a_fault_too(monkeypatch):
     FAULTS["a loss is not remembered"].put_in(monkeypatch)
     outcome = jobs.run_random()["isolation/random"]
     assert outcome.verdict == "refuted" and SILENT in outcome.detail
+    assert len(outcome.timeline.moments) <= 20, outcome.detail
     assert SILENT in [check.subject for check in outcome.timeline.moments[-1].checks]

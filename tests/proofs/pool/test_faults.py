@@ -218,9 +218,9 @@ def test_a_counterexample_is_told_as_a_shortest_story(monkeypatch):
 
 
 def test_random_histories_find_a_fault_too(monkeypatch):
-    FAULTS["nothing gives way"].put_in(monkeypatch)
+    FAULTS["a refusal is not recorded"].put_in(monkeypatch)
     outcome = jobs.run_random()["pool/random"]
-    assert outcome.verdict == "refuted" and "pool/refused-only-when-full" in outcome.detail
+    assert outcome.verdict == "refuted" and "pool/refusals-are-reported" in outcome.detail
 
 
 def test_a_scheduler_that_never_reconnects_lacks_a_witness(monkeypatch):
