@@ -4,7 +4,7 @@ ENV := .venv/.installed
 NODE_MODULES := tests/interop/node_modules/.package-lock.json
 export PATH := $(CURDIR)/$(BIN):$(CURDIR)/.tools/node/bin:$(CURDIR)/.tools/etcd/bin:$(PATH)
 
-.PHONY: verify test test-checkers lint docs interop mutants power bench node etcd browser lock
+.PHONY: verify test test-checkers lint docs interop mutants mutants-hub power bench node etcd browser lock
 
 verify: $(ENV)
 	$(BIN)/mcpslots-check verify
@@ -30,6 +30,9 @@ interop: $(ENV) $(NODE_MODULES) etcd browser
 
 mutants: $(ENV)
 	$(BIN)/python -m tests.mutation.run
+
+mutants-hub: $(ENV)
+	$(BIN)/python -m tests.mutation.core
 
 power: $(ENV)
 	$(BIN)/python -m benchmarks.power

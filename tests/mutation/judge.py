@@ -1,6 +1,7 @@
 """Runs the checks of `verify` on mutants of the core, each mutant in a fork of this process."""
 
 import gc
+import importlib
 import multiprocessing
 import resource
 import signal
@@ -12,8 +13,6 @@ from tempfile import TemporaryDirectory
 from hypothesis.configuration import set_hypothesis_home_dir
 
 from mcpslots_check.explore.jobs import search
-from mcpslots_check.isolation import jobs as isolation
-from mcpslots_check.pool import jobs as pool
 from mcpslots_check.verify.job import worst
 from tests.mutation.mutants import put_in_probes
 
@@ -21,10 +20,10 @@ FORK = multiprocessing.get_context("fork")
 MAX_MEMORY = 3 * 2**30
 
 
-def all_checks():
-    """The jobs of `verify` that run the core, with each search as a check of its own."""
-    checks = {}
-    for job in [*isolation.jobs(deep=False), *pool.jobs(deep=False)]:
+def checks_of(group):
+    """One group of the jobs of `verify`, with each search as a check of its own."""
+    module, checks = importlib.import_module(f"mcpslots_check.{group}.jobs"), {}
+    for job in module.jobs() if group == "chaos" else module.jobs(deep=False):
         if getattr(job.run, "func", None) is search:
             title, searches, properties = job.run.args
             checks |= {str(it): partial(search, title, [it], properties) for it in searches}

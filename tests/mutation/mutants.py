@@ -61,7 +61,6 @@ class Mutant(NamedTuple):
     replacement: ast.AST
     # A run can differ only if it runs this statement, or if this condition has this value.
     probe: tuple[int, bool | None]
-    is_wording: bool
 
     @property
     def need(self):
@@ -123,8 +122,7 @@ def _mutants(function):
             names[name] += 1
             name += f" #{names[name]}" * (names[name] > 1)
             probe = (numbers[need[0]], need[1]) if need else (numbers[statement], None)
-            is_wording = type(node) is ast.Constant and " " in str(node.value)
-            yield Mutant(name, function, numbers[node], replacement, probe, is_wording)
+            yield Mutant(name, function, numbers[node], replacement, probe)
 
 
 def _stored(node):
