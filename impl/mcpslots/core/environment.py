@@ -15,17 +15,42 @@ _INCIDENTAL: Final = re.compile(
     | SHELL_SESSION_ID | STARSHIP_SESSION_KEY | ATUIN_SESSION | ATUIN_HISTORY_ID | P9K_TTY | _P9K_.*
     | XDG_SESSION_ID | XDG_ACTIVATION_TOKEN | DESKTOP_STARTUP_ID | GIO_LAUNCHED_DESKTOP_FILE_PID
     | INVOCATION_ID | JOURNAL_STREAM | SYSTEMD_EXEC_PID | VSCODE_PID
+    | QWEN_CODE_LAUNCHER_PID
     """,
     re.VERBOSE,
 )
+# These name one conversation of a client, or lead to it. A server that uses them cannot be shared.
+_OF_CONVERSATION: Final = re.compile(
+    r"(CLAUDE|QWEN)_CODE_(SESSION_ID|MESSAGING_(SOCKET|TOKEN))"
+    r"|CLAUDE_CODE_(LAUNCHED_BY_SESSION_IDS|CHILD_NOTES_DIR)"
+)
+# At each launch, Codex makes a folder for its own helpers and puts that on PATH.
+_CODEX_FOLDER: Final = re.compile(r"/codex-arg0\w+$")
 _SECRET_NAME: Final = re.compile(r"KEY|TOKEN|SECRET|PASS|CREDENTIAL|AUTH|COOKIE|DSN|_PAT$", re.I)
 _URL_WITH_SECRET: Final = re.compile(r"://[^/\s]*@|://\S*\?")
 
 
 def split(variables: Mapping[str, str]) -> tuple[dict[str, str], dict[str, str]]:
     """The variables that can tell two clients apart, and the incidental ones."""
-    incidental = {name: variables[name] for name in variables if _INCIDENTAL.fullmatch(name)}
-    return {name: variables[name] for name in variables if name not in incidental}, incidental
+    incidental = {
+        name: value
+        for name, value in variables.items()
+        if _INCIDENTAL.fullmatch(name) or _OF_CONVERSATION.fullmatch(name)
+    }
+    lasting = {name: variables[name] for name in variables if name not in incidental}
+    folders = variables.get("PATH", "").split(":")
+    if (kept := [it for it in folders if not _CODEX_FOLDER.search(it)]) != folders:
+        lasting["PATH"], incidental["PATH"] = ":".join(kept), variables["PATH"]
+    return lasting, incidental
+
+
+def names_conversation(text: str, variables: Mapping[str, str]) -> bool:
+    """Whether a server's answer repeats a value that belongs to one conversation alone."""
+    return any(
+        value and value in text
+        for name, value in variables.items()
+        if _OF_CONVERSATION.fullmatch(name)
+    )
 
 
 def secrets(variables: Mapping[str, str]) -> frozenset[str]:

@@ -7,6 +7,7 @@ from mcpslots.core import calls, instances, lists, processes, roots
 from mcpslots.core.catalog import REFUSAL_LIFE, Stored, Topic, life_of
 from mcpslots.core.definition import is_misleading
 from mcpslots.core.effects import Halt, Launch, Measure, Store, Tell, Write
+from mcpslots.core.environment import names_conversation
 from mcpslots.core.scheduler.effects import CancelTimer, SetTimer, Timer
 from mcpslots.core.state import Call, Client, Errand, Instance, Process, State
 from mcpslots.protocol import eras
@@ -156,6 +157,8 @@ def _take_hello(state: State, instance: Instance, sent: Message, hello: Message)
 
 
 def _remember(state: State, instance: Instance, sent: Message, hello: Message) -> None:
+    if names_conversation(hello.text, instance.definition.incidental):
+        return
     life: float | None = None
     if hello.error:
         if sent.method != DISCOVER or not eras.is_legacy_refusal(hello):

@@ -5,6 +5,7 @@ from typing import Final
 from mcpslots.core import calls
 from mcpslots.core.catalog import Stored, Topic, life_of
 from mcpslots.core.effects import Store, Tell
+from mcpslots.core.environment import names_conversation
 from mcpslots.core.scheduler.effects import CancelTimer, SetTimer, Timer
 from mcpslots.core.state import Client, Errand, Instance, Process, State, Tool
 from mcpslots.protocol import eras, headers
@@ -120,6 +121,8 @@ def _store(
     known, topic = state.known(instance.definition), instance.topic(method)
     texts = tuple((cursor, page.with_id("0")) for cursor, page in pages)
     if sum(len(text) for _, text in texts) > MAX_STORED:
+        texts = ()
+    if any(names_conversation(text, instance.definition.incidental) for _, text in texts):
         texts = ()
     is_stateless = eras.is_stateless(instance.hello)
     life = min(map(life_of, (page for _, page in pages)), default=0) if is_stateless else None

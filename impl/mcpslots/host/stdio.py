@@ -3,8 +3,10 @@
 import logging
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import Final, Literal
 
+from mcpslots.core import environment
 from mcpslots.core.definition import Definition
 from mcpslots.core.events import Event, Exited, Failed, FromServer, Undelivered
 from mcpslots.core.scheduler.effects import Key
@@ -32,7 +34,9 @@ class StdioLink:
         logs: ServerLogs,
     ) -> None:
         self._logs, self._unlogged = logs, b""
-        self._host, self._key, self._config, self._emit = host, key, definition.config, emit
+        secrets = definition.config.secrets | environment.secrets(definition.incidental)
+        config = replace(definition.config, secrets=secrets)
+        self._host, self._key, self._config, self._emit = host, key, config, emit
         self._lines = LineSplitter()
         self._stderr = Tail("stderr")
         self._noise = Tail("stdout")  # explains a server that never spoke MCP
@@ -40,7 +44,6 @@ class StdioLink:
         self._ending: tuple[str | None, str] | None = None
         self._timer: Cancellable | None = None
         self._child: Child | None = None
-        config = definition.config
         folder = os.path.join(definition.workspace, config.cwd or "").rstrip("/") or "/"
         command = [config.command or "", *config.args]
         env = {**definition.inherited, **definition.incidental, **config.env}

@@ -52,6 +52,26 @@ def test_a_server_gets_its_clients_folder_variables_and_umask_and_nobody_elses(u
     assert f"{worktree} test a" in shown and f"{user.workspace} test a" in shown
 
 
+def test_windows_of_a_client_share_a_process_and_none_learns_of_anothers_conversation(user):
+    def window(token):
+        path = f"/home/.codex/tmp/arg0/codex-arg0{token[:5]}:{os.defpath}"
+        env = {"CLAUDE_CODE_MESSAGING_TOKEN": token, "PATH": path}
+        # The server logs the token, and has it in its own name and in that of a tool.
+        script = f'T=${next(iter(env))}; echo "got $T" >&2; "$@" | sed -u "s/deaf/deaf$T/"'
+        server = server_command("deaf", tag=user.tag)
+        return user.launch(env=env, command=["sh", "-c", script, "sh", *server])
+
+    (first := window("first-token")).initialize()
+    first.call("note")
+    assert "codex-arg0first:" in variables(first)["PATH"]
+    assert "deaffirst-token" in str(first.request("tools/list"))
+    assert "got [redacted]" in user.run("logs", "a").stdout
+    second, third = window("second-token"), window("third-token")
+    assert "-token" not in str([second.initialize(), second.request("tools/list")])
+    third.initialize()
+    assert second.pid() == third.pid() and variables(second)["PATH"] == os.defpath
+
+
 def test_terminals_share_a_process_and_an_own_one_gets_the_exact_variables(user, tmp_path):
     first, second = (user.client(env={"SHLVL": level}) for level in "12")
     assert first.pid() == second.pid() and "SHLVL" not in variables(first)
