@@ -66,6 +66,6 @@ for (const timeline of timelines) {
     if (list.contains(event.target)) links[current].focus({ preventScroll: true });
   });
 
-  timeline.querySelector(".controls").hidden = false;
+  timeline.querySelector(".controls").hidden = last === 0;
   show(targets.wrong());
 }
