@@ -17,7 +17,7 @@ Answer = TypeVar("Answer")
 
 
 def daemon_options(command: Command) -> Command:
-    """The command gets `workspace`, as `find_daemon` takes it."""
+    """Add the options that choose a daemon. They reach the command as its `workspace`."""
     workspace = click.option(
         "--workspace",
         metavar="DIR",

@@ -84,7 +84,7 @@ def servers_from(
 
 
 def read_servers(paths: Sequence[Path], dialect: str | None, workspace: Path) -> list[ServerConfig]:
-    """Raises ConfigError."""
+    """Read the servers of the config files. A file with a fault raises ConfigError."""
     servers = merge_files(paths, dialect, workspace, os.environ)
     return [_without_loop(server, workspace) for server in servers]
 

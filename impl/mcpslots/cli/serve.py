@@ -198,7 +198,7 @@ def serve(
 
 
 def _choose_token(flag: str | None, no_auth: bool, workspace: Path) -> tuple[str | None, str]:
-    """The token, and where it came from. No message may hold the token itself."""
+    """Return the token and a note of where it came from. No message may hold the token."""
     if no_auth:
         if flag is not None:
             raise click.ClickException("--token and --no-auth exclude each other")

@@ -30,7 +30,7 @@ TOKEN_PATH: Final = ("params", "_meta", "progressToken")
 
 
 def register(process: Process, caller: Caller) -> int:
-    """Give a call its wire id."""
+    """Give a call the id under which the server will see it."""
     process.last_id += 1
     process.calls[process.last_id] = caller
     return process.last_id
@@ -71,7 +71,7 @@ def tool_of(message: Message) -> str:
 
 
 def filter_tools(client: Client, asked: Message, reply: str) -> str:
-    """A list of tools, without those that the client's definition hides."""
+    """Remove from a list of tools those that the client's definition hides."""
     if asked.method != "tools/list" or not client.definition.has_filter:
         return reply
 

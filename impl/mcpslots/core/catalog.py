@@ -17,7 +17,7 @@ REFUSAL_LIFE: Final = 24 * 3600.0
 
 
 class Topic(NamedTuple):
-    """What was asked, and by clients of which kind."""
+    """The key of a stored answer: which request it answers, and for which kind of client."""
 
     greeting: str
     method: str
@@ -25,7 +25,7 @@ class Topic(NamedTuple):
 
 
 class Stored(NamedTuple):
-    """A reply, or all the pages of a list. Each has the cursor that asks for it."""
+    """A stored reply, or all the pages of a list. Each page is kept with its cursor."""
 
     pages: tuple[tuple[str | None, str], ...]
     received: float
@@ -55,7 +55,7 @@ class Known:
         return Message(page).with_id(request.id_text)
 
     def store(self, topic: Topic, stored: Stored) -> bool:
-        """Returns whether this differs from what was stored before."""
+        """Store an answer, and return whether it differs from the one stored before."""
         before = self.answers.pop(topic, None)
         self.answers[topic] = stored
         if len(self.answers) > MAX_ANSWERS:
@@ -69,6 +69,6 @@ class Known:
 
 
 def life_of(reply: Message) -> float:
-    """For how many seconds a stateless server's answer is good."""
+    """Return for how many seconds a stateless server's answer may be served."""
     ttl = reply.result.get("ttlMs")
     return min(ttl, 10**12) / 1000 if isinstance(ttl, int | float) else 0

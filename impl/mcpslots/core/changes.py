@@ -56,7 +56,7 @@ def note_arrival(state: State, client: Client) -> None:
 
 
 def note_departure(state: State, client: Client) -> None:
-    """The client has left its instance before it could move."""
+    """Note that a client has left its instance before it could move to a changed entry."""
     if client.successor is not None:
         for own in instances.own_instances(state, client.session, client.definition):
             state.unsettled_clients.update(own.clients)

@@ -64,7 +64,7 @@ class Definition:
 
     @cached_property
     def for_all(self) -> "Definition":
-        """The definition of a shared process."""
+        """This definition as a shared process gets it, without incidental variables."""
         return replace(self, incidental={}) if self.incidental else self
 
     @cached_property
@@ -73,7 +73,7 @@ class Definition:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Equal for two definitions exactly when one process can stand for both."""
+        """A digest that two definitions share exactly when one process can stand for both."""
         terms = [self.name, self.config.fingerprint, self.sharing, self.workspace, self.inherited]
         terms.append(str(self.umask))
         if self.config.server is not None:

@@ -40,7 +40,7 @@ class Acquired:
 
 @dataclass(slots=True)
 class Launch:
-    """Start a process or open a connection. It takes `Write` at once."""
+    """Start a process or open a connection. A `Write` to it may follow at once."""
 
     key: Key
     definition: Definition

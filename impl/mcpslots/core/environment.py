@@ -31,7 +31,7 @@ _URL_WITH_SECRET: Final = re.compile(r"://[^/\s]*@|://\S*\?")
 
 
 def split(variables: Mapping[str, str]) -> tuple[dict[str, str], dict[str, str]]:
-    """The variables that can tell two clients apart, and the incidental ones."""
+    """Split variables into those that can tell two clients apart and the incidental ones."""
     incidental = {
         name: value
         for name, value in variables.items()

@@ -45,7 +45,7 @@ class Rest:
 
 @dataclass(slots=True)
 class Return:
-    """A session that has rested listens again, so its subscriptions count again."""
+    """A session that was resting is back, so its subscriptions are renewed."""
 
     session: str
 
@@ -97,7 +97,7 @@ class FromClient:
 
 @dataclass(slots=True)
 class HungUp:
-    """A client no longer listens for what has this ticket. Its calls go on."""
+    """A client no longer waits for the replies with this ticket. Its calls go on."""
 
     client: str
     ticket: int
@@ -138,7 +138,7 @@ class Exited:
 
 @dataclass(slots=True)
 class Restart:
-    """Restart all entries of a server, or one. `Restarted` answers."""
+    """Restart one or all of a server's processes. The hub answers with `Restarted`."""
 
     ticket: int
     name: str
@@ -183,7 +183,7 @@ class Measured:
 
 @dataclass(slots=True)
 class Loaded:
-    """What an earlier daemon learnt about a definition."""
+    """The catalog's entry for a definition has been read from disk."""
 
     fingerprint: str
     known: Known

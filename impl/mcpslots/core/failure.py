@@ -23,7 +23,7 @@ class Failure:
 
     @property
     def headline(self) -> str:
-        """The cause, as the line above `words`."""
+        """The cause, worded as the line that introduces the server's own output."""
         if self.quote or not self.output:
             return self.cause + ":" * bool(self.quote)
         return f"{self.cause}; its {self.stream} ends with:"

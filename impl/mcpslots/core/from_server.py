@@ -162,7 +162,10 @@ def _take_question(state: State, instance: Instance, process: Process, question:
 
 
 def _has_declared(client: Client, question: Message) -> bool:
-    """The hub's own greeting declares capabilities that this client may lack."""
+    """Whether the client itself has the capability.
+
+    The hub's own greeting may declare more than the client has.
+    """
     needed = _NEEDED_CAPABILITY.get(question.method)
     declared = member(client.hello.params, "capabilities") if client.hello else None
     return declared is not None and (needed is None or needed in declared)
@@ -197,7 +200,10 @@ def _take_notification(
 def _addressee(
     state: State, instance: Instance, process: Process, message: Message
 ) -> Client | None:
-    """The one client that a message which names no call can be meant for."""
+    """Find the client for a message that names no call.
+
+    There is one only if no other client can have caused it.
+    """
     is_for_all, has_served_one = instance.definition.sharing == "all", len(process.served) <= 1
     if not is_for_all and not has_served_one:
         return None
@@ -220,7 +226,7 @@ def _hears(client: Client, log: Message) -> bool:
 
 
 def _is_within(uri: str, subscribed: str) -> bool:
-    """A server may name a part of the resource that was subscribed to."""
+    """Whether an update concerns a subscription. It may name a part of the subscribed resource."""
     rest = uri[len(subscribed) :]
     return uri.startswith(subscribed) and (rest[:1] in "/?#" or subscribed[-1:] in "/?#")
 

@@ -111,7 +111,7 @@ def _follow_scheduler(state: State, effect: scheduled.Effect) -> None:
 
 
 def _unheld(state: State, instance: Instance) -> list[Client]:
-    """The clients of an instance that the scheduler has turned down."""
+    """Note that the scheduler has turned an instance down, and list its holders."""
     instance.wish, instance.is_discovering = None, False
     state.unsettled_instances[instance.key] = None
     return [state.clients[id] for id in instance.holders]

@@ -45,7 +45,7 @@ def find(state: State, client: Client, greeting: Greeting) -> Instance:
 
 
 def greeting_for(definition: Definition, hello: Message | None) -> Greeting | None:
-    """How a server is greeted for a client that has opened with `hello`."""
+    """Work out how to greet the server for a client that has opened with `hello`."""
     if hello is None:
         return None
     return definition.house_greeting if definition.sharing == "all" else greeting_of(hello)

@@ -73,7 +73,10 @@ def note_tools(process: Process, page: Message) -> None:
 
 
 def note_change(state: State, instance: Instance, capability: str) -> None:
-    """The lists are asked for again when a client next needs the process."""
+    """Note that a server's lists have changed.
+
+    They are fetched again when a client next needs the process.
+    """
     process = instance.process
     assert process is not None
     for method in [method for method, offered in LISTS.items() if offered == capability]:

@@ -49,7 +49,10 @@ def take_answer(state: State, client: Client, answer: Message) -> None:
 
 
 def give_up(state: State, client: Client) -> None:
-    """The question stays open, so a late answer still counts."""
+    """Stop waiting for the client's roots.
+
+    The question stays open, so a late answer still counts.
+    """
     take_answer(state, client, Message(failure("0", TIMED_OUT, "The client named no roots.")))
 
 

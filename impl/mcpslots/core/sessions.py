@@ -1,4 +1,4 @@
-"""Sessions and their clients come and go."""
+"""Opens and closes sessions and their clients."""
 
 from mcpslots.core import calls, changes, instances
 from mcpslots.core.definition import Definition
@@ -101,7 +101,10 @@ def _let_go(state: State, client: Client, cause: str) -> None:
 
 
 def _instance_to_discover(state: State, session: str, definition: Definition) -> Instance:
-    """A discovery only wants the server to run, so any of its instances will do."""
+    """Choose the instance that a discovery holds.
+
+    A discovery only wants the server to run, so any of its instances will do.
+    """
     candidates = instances.own_instances(state, session, definition)
     is_private = instances.must_be_private(state, session, definition)
     if not is_private:

@@ -23,7 +23,7 @@ MAX_KNOWN: Final = 1000  # definitions in the catalog; sessions can bring ever n
 
 @dataclass(frozen=True, slots=True)
 class Settings:
-    """Times are in seconds."""
+    """The hub's settings. Times are in seconds."""
 
     pooling: bool = True  # without it, each session has its own processes and its own budget
     drain: float = 30  # how long a process runs on after its last client has left
@@ -95,7 +95,7 @@ class Keepsake(NamedTuple):
 
 
 class Caller(NamedTuple):
-    """Whose call a server is working on. An abandoned call has no id."""
+    """Says whose call a server is working on. A call that its client has abandoned has no id."""
 
     client: str
     id: RequestId | None
@@ -115,7 +115,7 @@ class Tool(NamedTuple):
 
 @dataclass(slots=True)
 class Process:
-    """What the hub knows about one life of an instance."""
+    """What the hub knows about an instance's present process. A restart makes a new one."""
 
     last_id: int = 0
     hello: Message | None = None

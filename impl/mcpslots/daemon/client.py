@@ -19,7 +19,7 @@ _STEADY_SECONDS: Final = 5  # a connection that lasted so long was no failed try
 
 
 class DaemonError(Exception):
-    """An error answer; or, with `status` None, no answer that could be read."""
+    """The daemon answered with an error. If `status` is None, no answer could be read."""
 
     def __init__(self, text: str, status: int | None = None, code: str | None = None) -> None:
         super().__init__(text)

@@ -46,7 +46,7 @@ def caller_of(connection: socket.socket) -> tuple[int, int]:
 
 
 def difference(pid: int) -> str | None:
-    """How that process is confined otherwise than this one, if it is."""
+    """Say how that process's confinement differs from this one's, if it does."""
     if sys.platform == "darwin":
         return "it is in a sandbox" if _has_seatbelt(pid) or _has_seatbelt(os.getpid()) else None
     try:

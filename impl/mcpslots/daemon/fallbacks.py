@@ -26,7 +26,7 @@ class Fallback:
         return self._write(self._journal.settle())
 
     def await_input(self) -> bool:
-        """Returns False at the end of the input."""
+        """Wait until the client sends something. Return False at the end of its input."""
         data = b""
         with suppress(OSError):
             data = os.read(self._source, _CHUNK)
@@ -66,7 +66,7 @@ class Fallback:
 
 
 def run_directly(command: list[str], variables: list[str], cause: str) -> str:
-    """Become the server. If that fails, this returns why."""
+    """Replace this process with the server. If that fails, return the cause."""
     _complain(f"mcpslots: this server runs without the daemon, because {cause}")
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python has chosen to ignore these.
         signal.signal(number, signal.SIG_DFL)

@@ -43,7 +43,7 @@ def decode(data: bytes | bytearray) -> list[str] | None:
 
 
 def connect(folder: str) -> socket.socket:
-    """A connection to the daemon that has this folder. Raises OSError."""
+    """Connect to the daemon whose socket is in this folder. A failure raises OSError."""
     link = socket.socket(socket.AF_UNIX)
     path = os.path.join(folder, SOCKET)
     try:

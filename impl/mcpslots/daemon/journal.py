@@ -44,7 +44,7 @@ class Exchange(NamedTuple):
 
     @classmethod
     def of(cls, payload: Message | Invalid | list[Message | Invalid]) -> "Exchange | None":
-        """None if the line holds no request."""
+        """Collect the requests of one line of input. Return None if it has none."""
         parts = payload if isinstance(payload, list) else [payload]
         requests = [part for part in parts if isinstance(part, Message) and part.is_request]
         is_seen = any(it.method not in UPKEEP and it.method != INITIALIZE for it in requests)
@@ -74,7 +74,7 @@ class Journal:
         self._append(_record(b"<", data))
 
     def note_taken(self, left: int, exchanges: dict[int, Exchange]) -> None:
-        """All but the last `left` bytes of the input have been taken in."""
+        """Record that the daemon has taken in all input but its last `left` bytes."""
         if left < len(self.unread):
             if len(self.unread) > _SLACK:
                 self._compact_at = 0  # A large message is not kept for longer than needed.
@@ -108,7 +108,7 @@ class Journal:
         return "".join(f"{line}\n" for line in lines).encode()
 
     def close(self) -> None:
-        """The file is the shim's again, so nothing further is written to it."""
+        """Stop writing to the file, because it now belongs to the shim again."""
         self._file = None
 
     def _append(self, record: bytes) -> None:
@@ -159,7 +159,7 @@ def _record(kind: bytes, contents: bytes) -> bytes:
 
 
 def _records(data: bytes) -> Iterator[tuple[bytes, bytes]]:
-    """A record that was cut short ends the series."""
+    """Read the records of a journal. One that was cut short is the last."""
     start = 0
     while start + _HEAD.size <= len(data):
         kind, length = _HEAD.unpack_from(data, start)

@@ -178,7 +178,7 @@ def _named(daemons: dict[str, DaemonAddress], workspace: Workspace) -> DaemonAdd
 
 
 def _around() -> list[Path]:
-    """This folder and those that it lies in, the nearest first."""
+    """List this folder and the folders that enclose it, the nearest first."""
     try:
         return [Path.cwd(), *Path.cwd().parents]
     except FileNotFoundError:  # It has been deleted.

@@ -1,4 +1,4 @@
-"""What a session's events add up to."""
+"""Folds a session's events into one view of that session."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace

@@ -80,7 +80,10 @@ class Shim:
         return cls(request, ScratchFile.new())
 
     def serve(self, *, may_step_aside: bool = False) -> int:
-        """Returns the exit status, unless the process is replaced first."""
+        """Hand the client over to a daemon, and return the exit status.
+
+        Usually the process is replaced before that.
+        """
         while True:
             try:
                 link = self._hand_over()
@@ -198,7 +201,7 @@ def _reach_workspace(workspace: str | None = None) -> socket.socket:
 
 
 def _read_line(link: socket.socket) -> str:
-    """One byte at a time, since the next line is for `sh`."""
+    """Read one line. It goes byte by byte, because the next line must stay unread for `sh`."""
     line = b""
     try:
         while (byte := link.recv(1)) not in (b"", b"\n"):

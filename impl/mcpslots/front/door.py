@@ -61,7 +61,10 @@ class Door:
                 visitor.retune(tunings)
 
     def close(self) -> None:
-        """Those who are inside stay until their clients have been ended."""
+        """Admit no further shim.
+
+        Those that are connected stay until their clients have been ended.
+        """
         asyncio.get_running_loop().remove_reader(self._listener.fileno())
         self._path.unlink(missing_ok=True)
         self._listener.close()

@@ -128,7 +128,7 @@ class App(Protocol):
         """Raises HttpError, or gives the limit of the body and the refusal for a longer one."""
 
     def serve(self, request: Request) -> None:
-        """Raises HttpError, or answers now or later."""
+        """Answer a request, now or later. To refuse it, raise HttpError."""
 
 
 class Connection:
@@ -159,7 +159,7 @@ class Connection:
                 request.on_hang_up()
 
     def eof_received(self) -> None:
-        """Returning nothing closes the connection."""
+        """Let asyncio close the connection, which it does if this returns nothing."""
 
     def pause_writing(self) -> None:
         self.is_stalled = True

@@ -11,7 +11,7 @@ _STALLED_PEER_MILLISECONDS: Final = 300_000
 
 
 class ListenError(OSError):
-    """The message is for the user."""
+    """The daemon cannot listen at its address. The message is meant for the user."""
 
 
 def listen(hostname: str, port: int, *, authenticated: bool) -> socket.socket:

@@ -29,7 +29,10 @@ class Plan:
 
 
 class PlanWatch:
-    """Creating it reads the plan, and so raises what `read` raises."""
+    """Follows the config files of a plan.
+
+    Creating it reads the plan, and so raises whatever `read` raises.
+    """
 
     def __init__(self, read: Callable[[], Plan], files: Sequence[Path]) -> None:
         self._read, self._files = read, files
@@ -72,7 +75,7 @@ def _check_same_fleet(old: Plan, new: Plan) -> None:
 
 
 def mark_of(file: str | Path) -> object:
-    """This changes whenever the file is written, replaced or deleted."""
+    """Return a value that changes whenever the file is written, replaced or deleted."""
     with suppress(OSError):
         stat = os.stat(file)
         return stat.st_ino, stat.st_mtime_ns, stat.st_size

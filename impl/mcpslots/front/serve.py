@@ -54,7 +54,10 @@ class Daemon:
         return str(self.workspace or locate.ALL_PROJECTS)
 
     def run(self, on_ready: Callable[[locate.DaemonAddress], None]) -> None:
-        """Raises LocateError, SettingError or OSError before any server has started."""
+        """Run the daemon until it is told to stop.
+
+        If it cannot start, this raises LocateError, SettingError or OSError before any server runs.
+        """
         allow_many_connections()
         with (
             locate.claim(self.label, 0 if self.workspace else _PREDECESSOR_PATIENCE) as servers,

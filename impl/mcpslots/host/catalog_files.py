@@ -34,7 +34,10 @@ class CatalogFiles:
         self._timer: Cancellable | None = None
 
     def load(self, definition: Definition) -> Known | None:
-        """None if there is no entry, or if it is damaged or of another version."""
+        """Read a definition's entry.
+
+        Return None if it is missing, damaged or of another version.
+        """
         try:
             data = self._folder.read(f"{definition.fingerprint}.json")
             return None if data is None else _decode(data, _secrets(definition), self._host.now())
@@ -103,7 +106,7 @@ def _decode(data: bytes, secrets: list[str], now: float) -> Known | None:
 
 
 def _answers(known: Known, change: Callable[[str], str]) -> dict[Topic, Stored]:
-    """The answers, with each text that came from a server or a client changed."""
+    """Copy the answers, changing each text that came from a server or a client."""
     return {
         topic._replace(roots=topic.roots and change(topic.roots)): stored._replace(
             pages=tuple((cursor and change(cursor), change(page)) for cursor, page in stored.pages)

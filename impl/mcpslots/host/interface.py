@@ -85,16 +85,16 @@ class Link(Protocol):
     def send(self, text: str, headers: Sequence[tuple[str, str]]) -> None: ...
 
     def stop(self, cause: str | None, quote: str) -> None:
-        """With a cause, `Exited` carries the failure."""
+        """End the process or connection. If there is a cause, `Exited` reports it as a failure."""
 
 
 class Folder(Protocol):
-    """Small files. Both calls may raise OSError."""
+    """A folder of small files. Reading and writing may raise OSError."""
 
     def read(self, name: str) -> bytes | None: ...
 
     def write(self, name: str, data: bytes) -> None:
-        """The file is replaced whole, or not at all."""
+        """Write a file. It is replaced whole, or not at all."""
 
 
 class Host(Protocol):
@@ -104,7 +104,7 @@ class Host(Protocol):
     def call_later(
         self, delay: float, callback: Callable[..., object], /, *args: Any
     ) -> Cancellable:
-        """Timers do not jump with the time of day."""
+        """Set a timer. A jump in the time of day does not move it."""
 
     def spawn(
         self,
@@ -123,7 +123,7 @@ class Host(Protocol):
 
 
 class FleetHost(Host, Protocol):
-    """What a daemon in a fleet needs besides."""
+    """What a daemon in a fleet needs of its machine, in addition to `Host`."""
 
     def uptime(self) -> float:
         """Seconds on a clock that never jumps, and that runs on while the machine sleeps."""
@@ -132,7 +132,7 @@ class FleetHost(Host, Protocol):
         """From this uptime on, kill every child and let none start, even if the daemon hangs."""
 
     def open_web_with(self, tls: Tls) -> Web:
-        """Raises SettingError if one of the files is of no use."""
+        """Open an HTTP client with these TLS files. An unusable file raises SettingError."""
 
 
 class Transport(Protocol):

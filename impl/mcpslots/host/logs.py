@@ -39,7 +39,7 @@ class ServerLogs:
             del self._lines[next(iter(self._lines))]
 
     def read(self, name: str, after: int = 0) -> list[Line]:
-        """Few lines are ever read, so they are redacted only now."""
+        """Return a server's lines. They are redacted only now, because few are ever read."""
         return [
             Line(number, time, printable(redact(line.decode(errors="replace").rstrip(), config)))
             for number, time, line, config in self._lines.get(name, ())

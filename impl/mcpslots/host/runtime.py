@@ -138,7 +138,7 @@ class Runtime:
         return client
 
     def disconnect(self, client: str, cause: str) -> None:
-        """The peer still gets the end of each of its open calls."""
+        """Close a client. Its peer is still told how each of its open calls has ended."""
         self.submit(events.Close(client, cause))
         self.afterwards(lambda: (self._peers.pop(client, None), self._leases.pop(client, None)))
 

@@ -12,7 +12,7 @@ from mcpslots.core.scheduler.entry import Budgets
 
 class RecordedBudgets(Budgets):
     def __init__(self, path: str | os.PathLike[str], label_of: Callable[[str], str]) -> None:
-        """`label_of` gives the id by which users know the session of a scope."""
+        """Open the trace. `label_of` gives the id by which users know the session of a scope."""
         self.log = TraceLog(path)
         self._label_of = label_of
 

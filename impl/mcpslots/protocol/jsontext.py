@@ -50,7 +50,10 @@ def find(text: str, path: Sequence[str]) -> str | None:
 
 
 def replace(text: str, path: Sequence[str], new: str) -> str:
-    """`text` with the value at `path` replaced. Repeated keys are all replaced."""
+    """Replace the value at `path`, and keep all other bytes.
+
+    If a key is repeated, each of its values is replaced.
+    """
     pieces: list[str] = []
     position = 0
     for start, end in spans(text, path):
@@ -60,7 +63,7 @@ def replace(text: str, path: Sequence[str], new: str) -> str:
 
 
 def keep(text: str, path: Sequence[str], is_kept: Callable[[Any], bool]) -> str:
-    """`text` with only some items of the array at `path`."""
+    """Keep only some items of the array at `path`, and leave all other bytes as they are."""
     array = find(text, path)
     if array is None or array[0] != "[":
         return text

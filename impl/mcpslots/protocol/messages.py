@@ -114,7 +114,7 @@ def number_of(id: object) -> int | None:
 
 
 def defect(message: Message) -> str | None:
-    """Why this object is no JSON-RPC message of MCP, if it is none."""
+    """Say why this object is not a JSON-RPC message of MCP, or return None if it is one."""
     body = message.body
     if body.get("jsonrpc") != "2.0":
         return '"jsonrpc" must be "2.0"'
@@ -131,7 +131,7 @@ def defect(message: Message) -> str | None:
 
 
 def request(id: RequestId | None, method: str, params: Json | None = None) -> str:
-    """Without an id, this is a notification."""
+    """Write a request. Without an id, it is a notification."""
     body = {"jsonrpc": "2.0", "id": id, "method": method, "params": params}
     return dump({key: value for key, value in body.items() if value is not None})
 

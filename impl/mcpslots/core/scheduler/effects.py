@@ -19,7 +19,7 @@ class Key(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Limits:
-    """Times are in seconds, and memory is in bytes."""
+    """The limits that the scheduler keeps to. Times are in seconds, and memory is in bytes."""
 
     cap: int | None = None  # of names that hold a slot, in each scope
     mode: Mode = "off"
@@ -45,7 +45,7 @@ class Timer(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class SetTimer:
-    """Setting a timer that is set already starts it afresh."""
+    """Set a timer. If it is set already, it starts afresh."""
 
     timer: Timer
     seconds: float

@@ -68,7 +68,7 @@ class Budgets:
         return McpBudget(**settings)
 
     def close(self, budget: McpBudget) -> None:
-        """The budget gets no further call."""
+        """Close the budget. It gets no further call after this."""
 
 
 @dataclass(slots=True)

@@ -19,7 +19,7 @@ UNKNOWN_SIZE: Final = 256 * 2**20
 
 @dataclass
 class _Ahead:
-    """What the entries further up the line are waiting for."""
+    """What the entries that are ahead in the queue are waiting for."""
 
     processes: Counter[str] = field(default_factory=Counter)
     memory: int = 0

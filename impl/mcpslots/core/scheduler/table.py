@@ -74,7 +74,7 @@ class Table:
             self.effects.append(CancelTimer(Timer("slow", key)))
 
     def update(self, entry: Entry) -> None:
-        """Call this after any change to an entry."""
+        """Bring the table in line with an entry. Call this after any change to the entry."""
         key, scope = entry.key, self.scopes[entry.key.scope]
         self.changed[key.scope] = None
         if not entry.is_wanted:

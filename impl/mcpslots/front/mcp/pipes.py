@@ -27,7 +27,7 @@ Payload: TypeAlias = Message | Invalid | list[Message | Invalid]
 
 
 class PipeClient:
-    """An asyncio protocol."""
+    """One stdio client. It is the asyncio protocol of that client's pipes."""
 
     def __init__(
         self,

@@ -110,7 +110,10 @@ class HttpSession:
             request.stream(event(self._unheard.popleft()))
 
     def _hang_up(self, ticket: int) -> None:
-        """In this era, hanging up does not cancel the request."""
+        """Note that the client has hung up.
+
+        In the handshake era, that does not cancel its request.
+        """
         if self._posts.pop(ticket, None):
             self._idle.end_use()
             self._runtime.submit(events.HungUp(self._client, ticket))

@@ -39,7 +39,7 @@ class Channel:
         return self._cause is not None
 
     async def start_server(self) -> None:
-        """Returns when the server runs, or the channel has closed."""
+        """Start the server, and return when it runs or the channel has closed."""
         self._runtime.submit(events.Acquire(self._client))
         await self._settled.wait()
 
@@ -118,7 +118,7 @@ class Lease:
         return not self.channel.closed
 
     def release(self) -> None:
-        """Calls that are still in flight are cancelled. Harmless to repeat."""
+        """Release the lease, and cancel its calls in flight. Doing so twice is harmless."""
         self.channel.close("the lease was released")
 
     def __enter__(self) -> Self:

@@ -93,7 +93,7 @@ class _Outgoing:
         self._channel.send(message)
 
     async def aclose(self) -> None:
-        """The channel belongs to the lease."""
+        """Leave the channel open, because it belongs to the lease."""
 
     async def __aenter__(self) -> "_Outgoing":
         return self

@@ -84,7 +84,7 @@ class Session:
             yield client
 
     def close(self, cause: str = "the session was closed") -> None:
-        """Calls that are still in flight are cancelled. Harmless to repeat."""
+        """Close the session, and cancel its calls in flight. Doing so twice is harmless."""
         if not self.closed:
             self.closed = True
             self._on_close()

@@ -97,7 +97,10 @@ class EventLog:
 
 
 class Subscriber:
-    """`wake` says that there is something to take. `on_leave` is called once."""
+    """One reader of a session's events.
+
+    It calls `wake` when there is something to take, and `on_leave` once when it ends.
+    """
 
     def __init__(
         self, log: EventLog, after: int, wake: Callable[[], None], on_leave: Callable[[], None]
@@ -119,12 +122,12 @@ class Subscriber:
 
     @property
     def finished(self) -> bool:
-        """Nothing is left to take, and nothing will come."""
+        """Whether nothing is left to take, and nothing more will come."""
         at_end = self.log.closed and self.position == self.log.last_id
         return (self.dropped or at_end) and not self._notices
 
     def take(self) -> bytes:
-        """The next frames, about one write's worth; empty if there are none yet."""
+        """Take the next frames, about as many as fit one write. There may be none yet."""
         frames, self._notices = bytearray(self._notices), b""
         while not self.dropped and self.position < self.log.last_id and len(frames) < _WRITE_BYTES:
             self.position += 1

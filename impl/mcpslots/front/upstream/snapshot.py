@@ -121,7 +121,7 @@ def _budget_cell(budget: BudgetSnapshot, flag: str) -> BudgetCell:
 
 
 def _refusal_hint(budget: BudgetSnapshot, cap: int, flag: str) -> str:
-    """`flag` is how the cap is raised."""
+    """Say what to do about refused servers. `flag` is the setting that raises the cap."""
     wanted = budget.reserved_count + len(budget.refused)
     if wanted <= cap:
         return "There is room now. A refused server starts when it is next asked for."

@@ -20,7 +20,7 @@ _NEEDED_FIELD: Final = {"stdio": "command", "http": "url", "sse": "url", "sdk": 
 
 
 class Machine:
-    """Use it from one asyncio event loop."""
+    """The real machine. Use it from one asyncio event loop only."""
 
     def now(self) -> float:
         return time.time()

@@ -25,7 +25,7 @@ class Receiver(Protocol):
 
 
 class Pipes:
-    """Each descriptor is a pipe or a socket, and both may be the same socket."""
+    """A client's input and output. Each is a pipe or a socket, and both may be the same socket."""
 
     def __init__(
         self, source: int, sink: int, receiver: Receiver, on_closed: Callable[[], object]

@@ -26,7 +26,10 @@ while read -r line; do groups=$line; done
 
 
 class Watcher:
-    """Its process runs only while there is a group to watch, or a fence."""
+    """Keeps a small process that kills the servers if the daemon cannot.
+
+    That process runs only while there is a process group to watch, or a fence.
+    """
 
     def __init__(self) -> None:
         self._lock = Lock()  # pools may run on several threads

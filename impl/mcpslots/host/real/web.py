@@ -163,7 +163,10 @@ def _trust() -> ssl.SSLContext:
 
 
 def trust_for(tls: Tls) -> ssl.SSLContext | None:
-    """None stands for the usual authorities, and no certificate of our own."""
+    """Make the TLS context for these files.
+
+    None means the usual authorities and no certificate of our own.
+    """
     if not any(tls):
         return None
     flag = "--etcd-cacert"
@@ -182,7 +185,7 @@ def trust_for(tls: Tls) -> ssl.SSLContext | None:
 
 
 def _keep_secrets(record: logging.LogRecord) -> bool:
-    """The library logs URLs. Only the records of our own requests are touched."""
+    """Hide secrets in the URLs that the HTTP library logs for our own requests."""
     if hide := _hide_secrets.get(None):
         record.msg, record.args = hide(record.getMessage()), None
     return True
