@@ -10,9 +10,11 @@ import statistics
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from http.client import HTTPConnection
 from pathlib import Path
 
+import psutil
 import uvloop
 
 from benchmarks.harness import Target, interleave, judge, show
@@ -105,7 +107,13 @@ def milliseconds_per_transaction(connection):
     return statistics.median(times) * 1e3
 
 
-async def grants_per_second(daemons):
+def cpu_seconds(etcd):
+    """Of all daemons together, and of all members of etcd."""
+    members = (psutil.Process(process.pid).cpu_times() for process in etcd.processes)
+    return time.process_time(), sum(it.user + it.system for it in members)
+
+
+async def grants_per_second(daemons, etcd, costs):
     async def contend(daemon):
         grants = 0
         while time.perf_counter() < began + SECONDS:
@@ -113,9 +121,14 @@ async def grants_per_second(daemons):
             grants += 1
         return grants
 
-    began = time.perf_counter()
-    grants = await asyncio.gather(*map(contend, daemons))
-    rate = sum(grants) / (time.perf_counter() - began)
+    began, before = time.perf_counter(), cpu_seconds(etcd)
+    grants = sum(await asyncio.gather(*map(contend, daemons)))
+    rate = grants / (time.perf_counter() - began)
+    for who, old, new, count in zip(
+        ("daemons", "members of etcd"), before, cpu_seconds(etcd), (len(daemons), 3), strict=True
+    ):
+        label = f"each of the {who}, with {len(daemons)} daemons"
+        costs[label].append((new - old) / count / grants * 1e3)
     await asyncio.gather(*(daemon.come_to_rest() for daemon in daemons))
     return rate
 
@@ -136,10 +149,11 @@ def main() -> int:
             ROUNDS,
         )
         few, many = (runner.run(start(etcd, str(n), n, cap)) for n, cap in ((2, 1), (50, 10)))
+        costs = defaultdict(list)
         rates = interleave(
             {
-                "2 daemons, cap 1": lambda: runner.run(grants_per_second(few)),
-                "50 daemons, cap 10": lambda: runner.run(grants_per_second(many)),
+                "2 daemons, cap 1": lambda: runner.run(grants_per_second(few, etcd, costs)),
+                "50 daemons, cap 10": lambda: runner.run(grants_per_second(many, etcd, costs)),
             },
             3,
         )
@@ -147,6 +161,7 @@ def main() -> int:
             runner.run(daemon.stop())
     show("Milliseconds", times)
     show("Grants a second, each with its release", rates)
+    show("Milliseconds of CPU for a grant", {k: statistics.median(v) for k, v in costs.items()})
     grant, bare = times.values()
     return judge(Target("time of a grant over that of a bare transaction", grant / bare, at_most=3))
 

@@ -102,7 +102,8 @@ def test_the_cap_holds_while_etcd_and_the_daemons_fail(tmp_path):
 
                 a.relay.is_cut = True
                 slot_passes_on(a, pid)
-                assert "did not answer" in a.daemon.snapshot()["fleet"]["problem"]
+                problem = a.daemon.snapshot()["fleet"]["problem"]
+                assert "did not answer" in problem or "out of reach" in problem  # the dead member
                 a.relay.is_cut = False
                 assert "lost its slots" in a.holder.call("pid")["error"]["message"]
 

@@ -139,11 +139,11 @@ def _url(text: str) -> str:
 def _password(path: Path) -> str:
     try:
         with path.open(encoding="utf-8-sig") as file:
-            password = file.read(_LONGEST_PASSWORD).strip("\n")
+            lines = [line for line in file.read(_LONGEST_PASSWORD).split("\n") if line.strip()]
     except OSError as error:
         raise SettingError(f"cannot read --etcd-password-file: {error.strerror}") from None
     except UnicodeError:
-        password = ""
-    if not password or "\n" in password or "\0" in password:
+        lines = []
+    if len(lines) != 1 or "\0" in lines[0]:
         raise SettingError("--etcd-password-file must hold the password as one line of UTF-8")
-    return password
+    return lines[0]

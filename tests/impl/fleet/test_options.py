@@ -60,7 +60,7 @@ def test_addresses_may_be_written_as_for_etcds_own_tools():
     assert read_cluster([f"{URL}/, http://b.invalid", URL]) == Cluster((URL, "http://b.invalid"))
 
 
-@pytest.mark.parametrize("saved", [b"p w", b"p w\n\n", b"\xef\xbb\xbfp w\r\n"])
+@pytest.mark.parametrize("saved", [b"p w", b"p w\n \n\n", b"\xef\xbb\xbfp w\r\n"])
 def test_a_password_file_is_read_as_editors_save_it(config, saved):
     config.write_text(ETCD + 'etcd-user = "me"\netcd-password-file = "~/password"')
     (config.parents[1] / "password").write_bytes(saved)

@@ -60,7 +60,8 @@ class HttpClient:
                 await response.aclose()
         except (httpx2.ConnectError, httpx2.ProxyError) as failure:
             site = failure.request.url.netloc.decode()
-            error = FetchError(f"cannot connect to {site}: {failure}", is_unsent=True)
+            reason = str(failure) or "it hung up during the handshake"
+            error = FetchError(f"cannot connect to {site}: {reason}", is_unsent=True)
         except (httpx2.SSEError, OverflowError):
             error = FetchError(f"it sent a message {OVER_THE_LIMIT}")
         except Exception as failure:
