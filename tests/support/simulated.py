@@ -1,7 +1,9 @@
 """The real daemon on the simulated host, which a test drives by hand. No real time passes."""
 
+from mcpslots_check.chaos.agent import Agent
 from mcpslots_check.chaos.plan import Action, ClientPlan, Plan, ServerPlan
 from mcpslots_check.chaos.rounds import play
+from mcpslots_check.chaos.stage import Stage
 
 
 def planned(actions, servers=(ServerPlan("x"),), clients=(ClientPlan("a", "x"),), **fields):  # noqa: B008
@@ -23,3 +25,13 @@ def errors(told):
 
 def later(time):
     return time, "status"
+
+
+def staged(*arguments, **fields):
+    """A daemon without judges, and a function that makes an HTTP request of it."""
+    stage = Stage(planned([], *arguments, **fields))
+    return stage, Agent(stage.machine, stage.service).request
+
+
+def open_session(request):
+    return request("POST", "/session", '{"sessionScope":"thread"}').json()["sessionId"]

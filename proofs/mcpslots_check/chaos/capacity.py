@@ -159,8 +159,9 @@ class CapacityJudge:
         line: dict[str, float] = {}
         for client in self._stage.clients.values():
             if client.open and (name := client.plan.server) not in slots:
-                history = self._stage.servers[name].history
-                since = max([next(iter(client.open.values())), *(it.ended for it in history)])
+                server, sent = self._stage.servers[name], next(iter(client.open.values()))
+                # A changed entry is another server, for which the call queues anew.
+                since = max([sent, server.changed_at, *(it.ended for it in server.history)])
                 since += _TIME_FOR_ROOTS * bool(client.plan.profile.roots)
                 if since <= self._clock.time:
                     line[name] = min(since, line.get(name, inf))

@@ -51,6 +51,7 @@ class Server:
         self.faults: dict[str, float] = {}  # until when each lasts
         self.start_time = 0.0
         self.edition = 0  # of its entry, counting the changes that need new processes
+        self.changed_at = -inf  # of the latest edition
         self.tuning = 0  # counts the other changes
         self.restarts = 0  # that have been asked for, and not answered
         self.active_at = self.restarted_at = -inf  # Activity may lie ahead, while output travels.

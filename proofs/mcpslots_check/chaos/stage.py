@@ -199,7 +199,7 @@ class Stage:
                 )
                 deeds += [life.crash for life in processes]
             case "changed entry":
-                server.edition += 1
+                server.edition, server.changed_at = server.edition + 1, self.clock.time
                 for client in server.clients.values():
                     client.edition = server.edition
                 self._reconfigure(verb)

@@ -1,4 +1,4 @@
-"""How long sessions and subscribers last, and how many there may be."""
+"""What subscribers get over real sockets, and how many sessions and subscribers there may be."""
 
 import json
 import socket
@@ -8,7 +8,6 @@ from http.client import HTTPConnection
 from mcpslots.daemon import limits
 from mcpslots.front.listener import allow_many_connections
 from tests.support.daemon import cap, entries, entry, serve
-from tests.support.processes import server_pids
 from tests.support.waiting import until
 
 
@@ -35,20 +34,6 @@ def post_many(daemon, count, path, body=None):
             statuses.append(answer.status)
     connection.close()
     return statuses
-
-
-def test_a_session_lives_while_it_has_a_stream_and_then_for_the_timeout(tmp_path):
-    flags = "--session-timeout", 3, "--drain-delay", 0
-    with serve(tmp_path, entries("a", tmp_path), *flags) as daemon:
-        watched = daemon.open_session()
-        with daemon.events(watched):
-            # It is younger, so its end shows that the timeout of the other has passed too.
-            unwatched = daemon.open_session()
-            until(lambda: daemon.snapshot()["sessionCount"] == 1)
-            assert daemon.http.delete(f"/session/{unwatched}").status_code == 404
-            assert until(daemon.connected) == {"a"}
-        until(lambda: not server_pids(tmp_path))
-        assert daemon.http.delete(f"/session/{watched}").status_code == 404
 
 
 def test_a_reconnect_replays_what_came_after_the_last_id(tmp_path):

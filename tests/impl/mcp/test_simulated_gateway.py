@@ -1,0 +1,104 @@
+"""The gateway's limits and times, on the simulated host."""
+
+import json
+
+import pytest
+
+from mcpslots.core.scheduler.effects import Limits
+from mcpslots.daemon.limits import HEARTBEAT_SECONDS, IDLE_CONNECTION_SECONDS
+from mcpslots.front.mcp import gateway
+from mcpslots.protocol.headers import SESSION_HEADER
+from mcpslots.protocol.messages import BUDGET_EXHAUSTED
+from mcpslots_check.chaos.plan import ClientPlan, ServerPlan
+from tests.support.gateway import hello, rpc
+from tests.support.simulated import later, staged, story
+
+INITIALIZE = json.dumps(rpc("initialize", hello(), id=1))
+PING = json.dumps(rpc("ping", id=2))
+
+
+def greet(stage, request):
+    response = request("POST", "/mcp/x", INITIALIZE)
+    stage.clock.run(1)
+    assert response.status == 200
+    return {SESSION_HEADER: response.headers[SESSION_HEADER]}
+
+
+def test_at_the_limit_a_session_is_refused_until_another_has_timed_out(monkeypatch):
+    monkeypatch.setattr(gateway, "MAX_SESSIONS", 4)
+    stage, request = staged(session_timeout=60)
+    stage.client("a")  # A client on pipes counts too.
+    listening, older, newer = (greet(stage, request) for _ in range(3))
+    request("GET", "/mcp/x", "", listening)
+    refused = request("POST", "/mcp/x", INITIALIZE)
+    assert refused.status == 503 and "4 sessions in use" in refused.json()["error"]["message"]
+
+    stage.clock.run(60)
+    greet(stage, request)
+    statuses = [request("POST", "/mcp/x", PING, it).status for it in (listening, older, newer)]
+    assert statuses == [200, 404, 200]
+
+
+def test_a_session_with_a_stream_or_a_call_does_not_time_out():
+    clients = [ClientPlan(name, "x", "http", listens=name == "b") for name in "abc"]
+    actions = [(0, "write", "a"), (1, "write", "b"), (2, "write", "c", 40), later(30)]
+    told = story(actions, clients=clients, session_timeout=10)
+    assert [line for line in told if "stopped" in line] == ["x#1 is stopped"]
+
+
+def test_a_silent_stream_gets_heartbeats_and_stays_open():
+    stage, request = staged()
+    stream = request("GET", "/mcp/x", "", greet(stage, request))
+    times = []
+    stream.wire.on_write = lambda data: times.append((stage.clock.time, b": heartbeat" in data))
+    stage.clock.run(20 * HEARTBEAT_SECONDS)
+    assert [is_heartbeat for _, is_heartbeat in times] == [True] * 20 and not stream.wire.is_closed
+    assert times[-1][0] - times[0][0] == pytest.approx(19 * HEARTBEAT_SECONDS)
+
+
+def test_the_response_to_a_slow_call_begins_before_a_client_would_give_up():
+    stage, request = staged()
+    session = greet(stage, request)
+    stage.servers["x"].serving[0].freeze(40)
+    response = request("POST", "/mcp/x", json.dumps(rpc("prompts/get", id=2)), session)
+    stage.clock.run(HEARTBEAT_SECONDS)
+    assert response.status == 200 and not response.is_over
+    stage.clock.run(30)
+    assert response.is_whole and json.loads(response.events[-1])["id"] == 2
+
+
+@pytest.mark.parametrize("more", [b"", b"GET /health HT"], ids=["silence", "half a head"])
+def test_an_idle_connection_is_closed(more):
+    stage, request = staged()
+    wire = request("GET", "/health").wire
+    wire.send(more)
+    stage.clock.run(IDLE_CONNECTION_SECONDS)
+    assert not wire.is_closed
+    stage.clock.run(HEARTBEAT_SECONDS)
+    assert wire.is_closed and not stage.service.connections
+
+
+def test_at_a_full_cap_a_greeting_waits_30_seconds_and_is_then_refused_with_the_holder():
+    stage, request = staged([ServerPlan("x"), ServerPlan("y")], limits=Limits(1, "enforce"))
+    stage.client("a").call("write")
+    stage.clock.run(1)
+    response = request("POST", "/mcp/y", INITIALIZE)
+    stage.clock.run(29.9)
+    assert not response.status
+    stage.clock.run(0.2)
+    error = response.json()["error"]
+    assert (response.status, error["code"]) == (200, BUDGET_EXHAUSTED)
+    assert error["data"]["errorKind"] == "budget_exhausted" and "'x'" in error["message"]
+    assert SESSION_HEADER not in response.headers and not stage.servers["y"].history
+
+
+@pytest.mark.parametrize("transport", ["stdio", "http"])
+def test_a_refused_client_is_served_once_the_holder_has_left(transport):
+    clients = [ClientPlan("a", "x"), ClientPlan("b", "y", transport)]
+    actions = [(0, "list", "b"), (1, "write", "a"), (2, "read", "b"), (40, "leave", "a")]
+    servers, limits = [ServerPlan("x"), ServerPlan("y")], Limits(1, "enforce")
+    told = story([*actions, (41, "read", "b"), later(42)], servers, clients, limits=limits)
+    assert [line for line in told if line.startswith("b gets")][-2:] == [
+        "b gets an error for b2: a refusal (budget_exhausted)",
+        "b gets the answer to b3",
+    ]
