@@ -42,6 +42,7 @@ from mcpslots.core.fleet.scheduler import FleetScheduler
 from mcpslots.core.scheduler import effects as scheduled
 from mcpslots.core.scheduler.effects import WORKSPACE, Key
 from mcpslots.core.state import Call, Client, Instance, State
+from mcpslots.protocol.eras import INITIALIZE
 from mcpslots.protocol.messages import INTERNAL_ERROR, TIMED_OUT, Message, failure
 
 MAX_FAILURES: Final = 1000  # Sessions can bring ever new names.
@@ -248,6 +249,8 @@ def _call_timed_out(state: State, client: Client, call: Call) -> None:
         )
     elif instance is not None and (obstacle := state.scheduler.give_up(instance.key)):
         calls.turn_away(state, client, call, refusals.error(state, instance.key, obstacle))
+        if call.message.method == INITIALIZE and client.hello is None and not client.waiting:
+            instances.detach(state, client)  # It has not connected, so it cannot be asked anything.
     else:
         calls.set_timer(state, client, call, state.settings.patience)
 

@@ -9,6 +9,7 @@ from mcpslots.core.state import Settings
 from mcpslots_check.chaos.plan import MIB, ClientPlan, ServerPlan
 from mcpslots_check.chaos.stage import Stage
 from mcpslots_check.isolation.client import Profile
+from mcpslots_check.isolation.server import Traits
 from tests.support.simulated import errors, later, planned, story
 
 OVER_HTTP = [ClientPlan("a", "x", "http", listens=False)]
@@ -81,3 +82,11 @@ def test_stateless_requests_go_over_to_a_changed_entry_together(end):
     (error,) = errors(told)
     assert error.startswith("a3: ") and "its entry in the config was changed" in error
     assert {"x#1 runs a2", "x#2 runs a4"} <= set(told)
+
+
+def test_a_client_whose_greeting_was_refused_still_names_its_roots_when_it_comes_back():
+    servers = [ServerPlan("x"), ServerPlan("y", traits=Traits(asks_roots=True))]
+    actions = [(0, "open"), (1, "list", "a"), (40, "changed cap", "", 2), (60, "read", "a")]
+    clients = [ClientPlan("a", "y", profile=Profile(roots="left"))]
+    told = story([*actions, later(63)], servers, clients, limits=Limits(1, "enforce"))
+    assert "a gets the answer to a1" in told
