@@ -23,6 +23,7 @@ class Session:
     events: list[tuple[int, Event]] = field(default_factory=list)  # each with its step
     stream: Response | None = None
     is_cut_short: bool = False  # Its daemon went away while it was not reading.
+    is_ended_by_stop: bool = False  # The end of an older session may then cause further events.
 
 
 class ApiUser:
@@ -48,6 +49,7 @@ class ApiUser:
     def close_session(self, session: Session, events_so_far: int) -> None:
         self.open.remove(session)
         session.last, self.closed_at = events_so_far, self._scene.clock.time
+        session.is_ended_by_stop = self._scene.is_ending
         if not self._scene.is_ending:
             self._ask("DELETE", f"/session/{session.id}")
 

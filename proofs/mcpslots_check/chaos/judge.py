@@ -72,7 +72,10 @@ class Judge:
         for number, session in enumerate(
             stage.api.sessions if stage.plan.settings.pooling else (), 1
         ):
-            sent = stage.budgets.events[session.first : session.last]
+            last = session.last
+            if last is not None and session.is_ended_by_stop:
+                last = max(last, session.first + len(session.events))
+            sent = stage.budgets.events[session.first : last]
             expected = [{**event.to_wire(), "kind": None, "scope": "workspace"} for event in sent]
             actual = [{**event.data, "kind": None} for _, event in session.events]
             if actual != (expected[: len(actual)] if session.is_cut_short else expected):
