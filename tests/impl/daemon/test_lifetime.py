@@ -146,3 +146,9 @@ def test_serving_stdio_servers_imports_nothing_heavy(tmp_path):
     imported = {line.rpartition("|")[2].strip() for line in daemon.log().splitlines()}
     assert "uvloop" in imported
     assert not imported & {"mcp", "rich", "httpx2", "pydantic", "prometheus_client"}
+
+
+def test_the_session_timeout_reaches_the_sessions(tmp_path):
+    with serve(tmp_path, {}, "--session-timeout", 0.1) as daemon:
+        daemon.open_session()
+        until(lambda: daemon.snapshot()["sessionCount"] == 0)

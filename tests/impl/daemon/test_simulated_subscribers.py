@@ -4,7 +4,7 @@ import json
 
 from mcpslots.core.scheduler.effects import Limits
 from mcpslots.core.state import Settings
-from mcpslots.daemon.limits import HEARTBEAT_SECONDS, KEPT_EVENTS
+from mcpslots.daemon.limits import HEARTBEAT_SECONDS, KEPT_EVENTS, MAX_SESSIONS
 from mcpslots_check.chaos.host.wire import HIGH_WATER
 from mcpslots_check.chaos.plan import ServerPlan
 from tests.support.simulated import open_session, staged
@@ -23,6 +23,15 @@ def test_a_session_lives_while_it_has_a_stream_and_then_for_the_timeout():
     assert len(stage.servers["x"].serving) == 1
     stage.clock.run(1)
     assert not stage.lives and request("DELETE", f"/session/{watched}").status == 404
+
+
+def test_sessions_past_the_limit_are_refused_until_one_closes():
+    _, request = staged([])
+    first, *_ = (open_session(request) for _ in range(MAX_SESSIONS))
+    refused = request("POST", "/session")
+    assert (refused.status, refused.json()["code"]) == (503, "session_limit_exceeded")
+    request("DELETE", f"/session/{first}")
+    assert open_session(request)
 
 
 def test_a_restart_with_more_events_than_are_kept_drops_only_a_subscriber_that_does_not_read():

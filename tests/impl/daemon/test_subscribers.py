@@ -1,4 +1,4 @@
-"""What subscribers get over real sockets, and how many sessions and subscribers there may be."""
+"""What subscribers get over real sockets, and how many of them there may be."""
 
 import json
 import socket
@@ -71,16 +71,6 @@ def test_a_subscriber_that_stops_reading_is_dropped_and_told(tmp_path):
             notice, first = next(events), next(events)
         assert notice["type"] == "state_resync_required"
         assert notice["data"]["earliestAvailableId"] == first["id"] == sent - limits.KEPT_EVENTS + 1
-
-
-def test_sessions_past_the_limit_are_refused_until_one_closes(tmp_path):
-    with serve(tmp_path, {}) as daemon:
-        first = daemon.open_session()
-        statuses = post_many(daemon, limits.MAX_SESSIONS, "/session", '{"sessionScope":"thread"}')
-        assert statuses == [200] * (limits.MAX_SESSIONS - 1) + [503]
-        assert daemon.http.post("/session").json()["code"] == "session_limit_exceeded"
-        daemon.close_session(first)
-        assert daemon.open_session()
 
 
 def test_an_event_reaches_all_subscribers_up_to_the_limit_and_more_are_refused(tmp_path):

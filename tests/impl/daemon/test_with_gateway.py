@@ -8,7 +8,6 @@ from http.client import HTTPConnection
 from mcpslots.daemon import limits
 from tests.support.daemon import cap, entries, entry, serve
 from tests.support.gateway import HttpClient, text_of
-from tests.support.processes import server_pids
 from tests.support.waiting import until
 
 ACCEPT = {"Accept": "application/json, text/event-stream"}
@@ -63,16 +62,6 @@ def test_after_sigterm_a_call_in_flight_may_finish_but_no_session_begins(tmp_pat
         (tmp_path / "go").touch()
         assert "result" in json.load(call.getresponse())
         assert daemon.process.wait(60) == 0
-
-
-def test_a_call_that_does_not_finish_is_answered_and_does_not_hold_up_the_exit(tmp_path):
-    with (
-        serve(tmp_path, entries("a", tmp_path)) as daemon,
-        call_in_flight(daemon, tmp_path / "never") as call,
-    ):
-        assert daemon.stop() == 0
-        assert "shutting down" in json.load(call.getresponse())["error"]["message"]
-        assert not server_pids(tmp_path)
 
 
 def test_changed_entries_and_limits_reach_connected_clients_and_open_sessions(tmp_path):

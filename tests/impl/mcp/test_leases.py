@@ -29,27 +29,6 @@ def test_a_server_runs_once_from_the_first_initialize_to_the_last_goodbye(daemon
     until(lambda: not server_pids(daemon.tag, name))
 
 
-def test_a_session_that_times_out_gives_its_server_back_and_goes_on_later(tmp_path):
-    servers = {name: rich(name, tag=tmp_path) for name in ("idle", "listening", "calling")}
-    uri, go = {"uri": "test://watched"}, tmp_path / "go"
-    with serve(tmp_path, servers, *QUICK, "--session-timeout", "1") as daemon:
-        idle, listening, calling = (HttpClient(daemon, name) for name in servers)
-        listening.initialize(), listening.listen(), calling.initialize()
-        before = listening.pid(), calling.pid()
-        call = in_background(calling.call, "play", until=str(go))
-        idle.initialize(capabilities={"sampling": {}})
-        idle.request("resources/subscribe", uri)
-
-        until(lambda: not server_pids(tmp_path, "idle"))
-        assert server_pids(tmp_path) == set(before)
-        go.touch()
-        assert text_of(call.result(PATIENCE)) == "played"
-
-        idle.call("play", ask={"method": "sampling/createMessage"})
-        assert idle.got("sampling/createMessage")
-        assert [each["params"] for each in idle.heard("resources/subscribe")] == [uri]
-
-
 def test_under_the_kill_switch_each_client_has_its_own_process(tmp_path):
     starts = tmp_path / "starts"
     servers = {"a": entry("a", "--starts", starts, tag=tmp_path)}

@@ -16,7 +16,6 @@ from tests.support.gateway import (
     HttpClient,
     endpoint,
     messages_of,
-    rich,
     stateless,
     text_of,
 )
@@ -136,15 +135,6 @@ def test_with_shared_true_a_client_is_told_the_revisions_of_a_server_that_is_too
     with serve(tmp_path, {"a": {"command": command, "args": args, "shared": True}}) as daemon:
         error = HttpClient(daemon, "a").initialize()["error"]["message"]
     assert "2030-01-01" in error and LATEST in error
-
-
-def test_a_probe_of_a_stateless_server_that_starts_slowly_gets_no_guess(tmp_path):
-    server = rich("a", "--stateless", tag=tmp_path)
-    slow = {"command": "sh", "args": ["-c", 'sleep 3; exec "$@"', "sh", sys.executable]}
-    slow["args"] += server["args"]
-    with serve(tmp_path, {"a": slow}) as daemon:
-        (reply,) = messages_of(ask(daemon, "a", "server/discover"))
-        assert reply["result"]["supportedVersions"] == [STATELESS]
 
 
 def test_a_handshake_server_turns_a_probe_down_itself_and_is_asked_only_once(daemon):

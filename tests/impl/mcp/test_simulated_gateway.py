@@ -5,13 +5,17 @@ import json
 import pytest
 
 from mcpslots.core.scheduler.effects import Limits
+from mcpslots.core.state import Settings
 from mcpslots.daemon.limits import HEARTBEAT_SECONDS, IDLE_CONNECTION_SECONDS
 from mcpslots.front.mcp import gateway
+from mcpslots.front.service import CALL_GRACE
 from mcpslots.protocol.headers import SESSION_HEADER
 from mcpslots.protocol.messages import BUDGET_EXHAUSTED
-from mcpslots_check.chaos.plan import ClientPlan, ServerPlan
+from mcpslots_check.chaos.plan import Action, ClientPlan, ServerPlan
+from mcpslots_check.isolation.client import Profile
+from mcpslots_check.isolation.server import Traits
 from tests.support.gateway import hello, rpc
-from tests.support.simulated import later, staged, story
+from tests.support.simulated import errors, later, staged, story
 
 INITIALIZE = json.dumps(rpc("initialize", hello(), id=1))
 PING = json.dumps(rpc("ping", id=2))
@@ -44,6 +48,41 @@ def test_a_session_with_a_stream_or_a_call_does_not_time_out():
     actions = [(0, "write", "a"), (1, "write", "b"), (2, "write", "c", 40), later(30)]
     told = story(actions, clients=clients, session_timeout=10)
     assert [line for line in told if "stopped" in line] == ["x#1 is stopped"]
+
+
+def test_a_session_that_times_out_gives_its_server_back_and_goes_on_later():
+    clients = [ClientPlan("a", "x", "http", listens=False)]
+    stage, _ = staged(clients=clients, session_timeout=10, settings=Settings(drain=0))
+    client = stage.client("a")
+    client.call("subscribe")
+    stage.clock.run(9)
+    assert stage.lives
+    stage.clock.run(3)
+    assert not stage.lives
+
+    client.call("ask")  # Its server still learns that it may ask, and what it has subscribed to.
+    stage.clock.run(2)
+    (answer,) = client.model.record.calls["a2"].replies
+    assert answer.greeting == "handshake sampling" and stage.lives[0].model.is_subscribed
+
+
+def test_a_probe_of_a_stateless_server_that_starts_slowly_gets_no_guess():
+    clients = [ClientPlan("a", "x", "http", Profile("stateless"))]
+    server = ServerPlan("x", traits=Traits("stateless"))
+    actions = [(0, "slow start", "x", 7), (0, "read", "a"), later(8)]
+    told = story(actions, [server], clients, session_timeout=60)
+    assert not errors(told) and "a gets the answer to a1" in told
+
+
+def test_a_call_that_does_not_finish_is_answered_and_does_not_hold_up_the_exit():
+    stage, _ = staged(clients=[ClientPlan("a", "x", "http")])
+    (client := stage.client("a")).call("read", 500)
+    stage.clock.run(1)
+    stage.act(Action(1, "sigterm"))
+    stage.clock.run(CALL_GRACE - 0.1)
+    assert client.open
+    stage.clock.run(0.5)
+    assert "shutting down" in client.last_error.text and stage.has_stopped and not stage.lives
 
 
 def test_a_silent_stream_gets_heartbeats_and_stays_open():
