@@ -282,4 +282,5 @@ def _pass_cancellation(
     found = call_of(state, process, asked_as)
     if found and found[1].message.method == LISTEN:
         del process.calls[found[1].wire_id]
-        calls.fail(state, *found, SERVER_UNAVAILABLE, "The server ended the subscription.")
+        text = f"MCP server {instance.key.name!r} ended the subscription."
+        calls.fail(state, *found, SERVER_UNAVAILABLE, text)
