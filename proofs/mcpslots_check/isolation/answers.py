@@ -13,7 +13,7 @@ from mcpslots.protocol.eras import DISCOVER, HANDSHAKE_REVISIONS, INITIALIZE, IN
 from mcpslots.protocol.messages import Json, Message, member
 from mcpslots_check.isolation.client import parse
 from mcpslots_check.isolation.observer import owner_of
-from mcpslots_check.isolation.properties import CAUSES, ONE_REPLY, UPKEEP, expect, refute
+from mcpslots_check.isolation.properties import CAUSES, LEAKS, ONE_REPLY, UPKEEP, expect, refute
 from mcpslots_check.isolation.rig import Line, Rig
 from mcpslots_check.isolation.server import Traits
 from mcpslots_check.isolation.watched_server import WatchedServer, task_list
@@ -29,7 +29,7 @@ def ticket_of(id: object) -> int:
 def note(rig: Rig, effect: fx.Tell | fx.Reply, event: events.Event) -> None:
     line = rig.lines[effect.client]
     if type(effect) is fx.Tell:
-        _note_message(line, effect, parse(effect.text))
+        _note_message(rig, line, effect, parse(effect.text))
         return
     id = next((id for id in line.open if ticket_of(id) == effect.ticket), None)
     reply = parse(effect.text) if effect.text else None
@@ -63,6 +63,8 @@ def note_lease(rig: Rig, effect: fx.Acquired) -> None:
         return
     if not (effect.error.data or line.actor.server in rig.failed or rig.entry.obstacle):
         refute(CAUSES, f"A lease is void for no cause: {effect.error}")
+    if line.actor.server in rig.failed and PRINTED not in getattr(effect.error, "cause", ""):
+        refute(CAUSES, f"A lease is not told what its server printed: {effect.error}")
     if effect.error.data:
         expect(CAUSES, "The refusal", effect.error.data, _refusal(rig, line.actor.server))
     rig.excuse([client])
@@ -95,13 +97,19 @@ def note_restart(rig: Rig, effect: fx.Restarted, event: events.Event) -> None:
         refute(CAUSES, "A restart has started nothing.")
 
 
-def _note_message(line: Line, effect: fx.Tell, message: Message) -> None:
+def _note_message(rig: Rig, line: Line, effect: fx.Tell, message: Message) -> None:
     tickets = [ticket_of(id) for id in line.open]
     # Over HTTP, a message travels with the request that its ticket names.
     if effect.ticket not in (None, *tickets):
         refute(ONE_REPLY, f"{effect} would not find its way. Open are {tickets}.")
+    if message.is_request and line.actor.profile.era == "stateless":
+        refute(LEAKS, f"A stateless client gets a request, which no server would send: {effect}")
     if message.method == "notifications/tools/list_changed":
+        if rig.is_undisturbed and rig.traits == rig.scenario.traits:
+            refute(UPKEEP, f"{effect.client} is told that its tools have changed, for no cause.")
         line.listed = None
+    elif effect.must_arrive and repr(line.actor.server) in str(message.params.get("data")):
+        line.is_owed_notice = False
     elif message.method == messages.PROGRESS and effect.ticket is not None:
         token, done = message.params["progressToken"], message.params["progress"]
         if effect.ticket != token or done <= line.progress.get(token, 0):
@@ -116,9 +124,14 @@ def _check_answer(rig: Rig, name: str, asked: Message, reply: Message) -> None:
     actual = reply.error.get("code") or {**reply.result}
     expected = [_expected(rig, name, asked, it) for it in range(rig.scenario.traits.version, 2)]
     del expected[rig.traits.version - rig.scenario.traits.version + 1 :]
+    expected = expected[-1:] if rig.is_upgrade_known else expected
     if isinstance(actual, dict) and rig.clients[name].profile.era == "stateless":
         # A stored answer is good for what is left of its time.
-        if 0 < actual.get("ttlMs", 0) <= 1000:
+        left = 1000 if rig.alive else 1000 * (1 - rig.now)
+        if "ttlMs" in actual:
+            expect(
+                UPKEEP, f"Whether this expires in time: {reply}", 0 < actual["ttlMs"] <= left, True
+            )
             actual["ttlMs"] = 1000
         expected = expected[-1:] if rig.now >= 1 else expected
     if actual not in expected:
@@ -153,7 +166,9 @@ def _expected(rig: Rig, name: str, asked: Message, version: int) -> object:
     if entry.shared and quirks == "old":  # The hub agrees on the revision, and names it.
         greeting = parse(greeting.text.replace(HANDSHAKE_REVISIONS[0], HANDSHAKE_REVISIONS[-1]))
         asked = greeting if asked.method == INITIALIZE else asked
-    own = _own_answer(rig.traits._replace(version=version), quirks, greeting, asked)
+    own = _own_answer(
+        rig.traits._replace(version=version), quirks, line.actor.terminal, greeting, asked
+    )
     if "tools" in own.result:
         shown = [tool for tool in own.result["tools"] if tool["name"] != entry.hidden]
         return {**own.result, "tools": shown}
@@ -161,8 +176,10 @@ def _expected(rig: Rig, name: str, asked: Message, version: int) -> object:
 
 
 @lru_cache(maxsize=4096)
-def _own_answer(traits: Traits, quirks: str, greeting: Message, asked: Message) -> Message:
-    server, none = WatchedServer(traits, quirks=quirks), frozenset[str]()
+def _own_answer(
+    traits: Traits, quirks: str, terminal: str, greeting: Message, asked: Message
+) -> Message:
+    server, none = WatchedServer(traits, quirks=quirks, terminal=terminal), frozenset[str]()
     said = server.receive(greeting, none)[0]
     if asked != greeting:
         if server.era == "handshake":
@@ -188,6 +205,13 @@ def _check_error(rig: Rig, line: Line, asked: Message, reply: Message, event: ob
         expected = {"content": content, "isError": True, "_meta": {"mcpslots/refusal": data}}
         expected |= {"resultType": "complete"} if line.actor.profile.era == "stateless" else {}
     expect(CAUSES, "The refusal", actual, expected)
+    if limit := rig.limits.memory:
+        size = max(it.size for it in rig.disk.values())
+        figures = f" {limit >> 20} MiB", f" {size >> 20} MiB,", "--max-memory"
+        if not all(it in reply.text for it in figures) or (" used by " in reply.text) != (
+            size <= limit
+        ):
+            refute(CAUSES, f"This does not give the server's size, or the limit: {reply}")
     holders = {key.name for key in rig.processes} if data["errorKind"] != "process_limit" else ()
     if not all(repr(holder) in reply.text for holder in holders):
         refute(CAUSES, f"This does not name all of {', '.join(sorted(holders))}: {reply}")

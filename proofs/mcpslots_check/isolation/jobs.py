@@ -12,7 +12,7 @@ from mcpslots_check.explore.jobs import search, witnessed
 from mcpslots_check.explore.search import explore
 from mcpslots_check.explore.walk import walk
 from mcpslots_check.explore.world import Move
-from mcpslots_check.isolation import scenarios
+from mcpslots_check.isolation import examples, scenarios
 from mcpslots_check.isolation.client import Profile
 from mcpslots_check.isolation.proof import jobs as proofs
 from mcpslots_check.isolation.properties import PROPERTIES
@@ -53,6 +53,7 @@ _actors = st.builds(
     server=st.sampled_from("xxxyz"),
     is_lease=st.just(False),
     terminal=st.just(""),
+    greets=st.just(True),
     names_roots=st.just(True),
 )
 _extras = st.sampled_from(
@@ -86,13 +87,14 @@ def jobs(deep: bool) -> list[Job]:
             for it in scenarios.DEEP
             if deep
         ),
+        *examples.jobs(),
         Job("search", (REACHED,), find_witnesses, cost=0.5),
         Job("Hypothesis", (RANDOM,), run_random, cost=2),
     ]
 
 
-def run_random(examples: int = 80) -> dict[str, Outcome]:
-    return {RANDOM.id: walk(_scenarios, examples, 30, _shown_by, WITNESSES, PROPERTIES)}
+def run_random() -> dict[str, Outcome]:
+    return {RANDOM.id: walk(_scenarios, 80, 30, _shown_by, WITNESSES, PROPERTIES)}
 
 
 def find_witnesses() -> dict[str, Outcome]:

@@ -11,17 +11,20 @@ from mcpslots_check.isolation import answers, observer
 from mcpslots_check.isolation.client import parse
 from mcpslots_check.isolation.observer import owner_of
 from mcpslots_check.isolation.properties import (
+    CAUSES,
     LIMITS,
     MANNERS,
     NEVER_EVICTED,
     OFF_SHARED,
     ONE_REPLY,
+    ONLY_WHILE_USED,
+    SILENT_LOSS,
     expect,
     refute,
 )
 from mcpslots_check.isolation.rig import Process, Rig
-from mcpslots_check.isolation.setting import definition
-from mcpslots_check.isolation.watched_server import WatchedServer
+from mcpslots_check.isolation.setting import CONVERSATION, definition
+from mcpslots_check.isolation.watched_server import FIRST_REFUSAL, WatchedServer
 from mcpslots_check.pool.properties import EFFECTS
 from mcpslots_check.pool.words import words
 from mcpslots_spec.isolation import Request
@@ -62,6 +65,8 @@ def submit(rig: Rig, event: events.Event) -> None:
                 refute(ONE_REPLY, f"Nobody waits for {effect}.")
             rig.restarts -= {effect.ticket}
             answers.note_restart(rig, effect, event)
+    if any(line.is_owed_notice for line in rig.lines.values()):
+        refute(SILENT_LOSS, "A client is not told that its remote session has ended.")
     for name, response in responses:
         send(rig, name, response)
 
@@ -73,7 +78,7 @@ def send(
     line.is_resting = False
     if message.is_request:
         line.open[message.id] = message
-        if message.method in (INITIALIZE, DISCOVER):
+        if message.method in (INITIALIZE, DISCOVER) and rig.clients[name].phase != "ready":
             line.greeting = message
     submit(rig, events.FromClient(name, message, answers.ticket_of(message.id), headers))
 
@@ -98,7 +103,10 @@ def _launch(rig: Rig, effect: fx.Launch) -> None:
     if is_full and key.name not in names:
         refute(LIMITS, f"{words(key)} is started beside {', '.join(sorted(names))}.")
     server = WatchedServer(rig.traits, quirks=rig.scenario.quirks)
+    server.terminal = effect.definition.incidental.get(CONVERSATION, "")
     rig.processes[key] = Process(server, effect.definition)
+    known = rig.disk.get(effect.definition.fingerprint)
+    rig.processes[key].awaits_roots = known is not None and known.asks_roots
 
 
 def _running(rig: Rig, key: Key, deed: str) -> Process:
@@ -126,6 +134,8 @@ def _write(rig: Rig, effect: fx.Write, message: Message) -> None:
 def _note_run(rig: Rig, key: Key, process: Process, ran: Request) -> None:
     observer.note_run(rig.clients, ran)
     line, server = rig.lines[owner_of(ran.mark)], process.server
+    if process.awaits_roots and server.wants_roots and not server.roots:
+        refute(MANNERS, f"{words(key)} gets {ran.mark} before it has had time to ask for roots.")
     if ran.verb != "subscribe":
         rig.runs[key.name] = rig.runs.get(key.name, 0) + 1
     if ran.verb == "start task":
@@ -150,13 +160,34 @@ def _halt(rig: Rig, effect: fx.Halt, event: events.Event) -> None:
     is_asked |= rig.entry.evictable or is_outdated(rig, process)
     if not is_asked and (holders := observer.holders_of(rig.clients, process.server)):
         refute(NEVER_EVICTED, f"{words(effect.key)} held the state of {holders[0].name}.")
+    if not is_asked and _should_run_on(rig, process, event):
+        refute(ONLY_WHILE_USED, f"{words(effect.key)} is stopped early, though there is room.")
+    if rig.scenario.quirks == "unwilling" and FIRST_REFUSAL not in effect.quote:
+        refute(CAUSES, f"This does not quote the server's first refusal: {effect}")
+    is_remote = effect.key.transport != "stdio"
+    for client in observer.holders_of(rig.clients, process.server) if is_remote else ():
+        is_told = client.profile.era == "handshake" and not client.open_calls
+        rig.lines[client.name].is_owed_notice = is_told
     process.is_stopping, process.cause, rig.is_undisturbed = True, effect.cause, False
     process.output.clear()
     observer.note_end(rig.clients, process.server)
-    if effect.key.transport == "http" or rig.entry.shared or rig.entry.evictable:
+    if is_remote or rig.entry.shared or rig.entry.evictable:
         for client in rig.clients.values():
             client.record.is_owed_warning = client.may_be_warned = False
 
 
 def is_outdated(rig: Rig, process: Process) -> bool:
     return process.definition.config.args != tuple(rig.entry.args.split()) or not rig.entry.enabled
+
+
+def _should_run_on(rig: Rig, process: Process, event: events.Event) -> bool:
+    """Whether the process has a reader still, and only its idle timer could stop it."""
+    has_reader = any(rig.clients[name].phase != "gone" for name in process.callers)
+    memory = rig.limits.memory
+    has_room = rig.limits.cap is None and (
+        memory is None or len(rig.clients) * process.size <= memory
+    )
+    is_plain = rig.is_undisturbed and not rig.traits.asks_roots
+    return (
+        has_reader and has_room and is_plain and type(event) in (events.FromServer, events.Measured)
+    )

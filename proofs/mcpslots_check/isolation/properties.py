@@ -34,6 +34,7 @@ ONLY_WHILE_USED = Property(
     "A known server is greeted and listed with no start, and a process stops once it is unused.",
 )
 ONE_REPLY = claim("isolation", model.one_reply_each)
+SILENT_LOSS = claim("isolation", model.no_silent_loss)
 LEAKS = claim("isolation", model.nothing_reaches_another)
 WITHHELD = claim("isolation", model.nothing_is_withheld)
 LIMITS = claim("capacity", capacity.limits_hold)

@@ -34,6 +34,7 @@ class Process:
     is_up: bool = False  # It has answered a greeting, if only with a refusal for its client.
     is_stopping: bool = False
     cause: str | None = None
+    awaits_roots: bool = False  # It is known to ask for them, and its time to do so is not up.
     size: int = 0  # once it has been measured
 
     @property
@@ -52,6 +53,7 @@ class Line:
     greeting: Message | None = None  # the latest
     is_acquiring: bool = False
     is_resting: bool = False
+    is_owed_notice: bool = False  # that its session with a remote server has ended
     level: str | None = None
     listed: int | None = None  # the version of its list of tools, until it hears of a change
     progress: Unordered[dict[int, int]] = field(default_factory=dict)  # the latest, by token
@@ -76,6 +78,7 @@ class Rig:
     learnt: frozenset[tuple[str, str, str]] = frozenset()
     restarts: frozenset[int] = frozenset()  # the tickets of those without an answer
     is_discovered: bool = False  # by a session that is still open
+    is_upgrade_known: bool = False  # The hub has heard the greeting of the later version.
     is_measuring: bool = False
     is_undisturbed: bool = True  # Every client has only read, and no process has ended.
     runs: Label[dict[str, int]] = field(default_factory=dict)  # of calls, by server

@@ -136,7 +136,29 @@ FEATURES = [
         "a server that cannot start", one("read"), "discover start", entry=Entry(obstacle="no")
     ),
     Scenario("a server that is off", one("!discover, !start"), entry=Entry(enabled=False)),
+    Scenario(
+        "a list of tools to let through",
+        one("list, hidden tool, read"),
+        entry=Entry(hidden="ask", lists_the_others=True),
+    ),
+    Scenario("a slow answer to a probe", one("read", NEW), "probe", is_slow=True),
+    Scenario(
+        "an upgrade that another kind of client finds",
+        (
+            Actor("list"),
+            Actor("after a, list, wait, !idle, !idle, !upgrade", OTHER),
+            Actor("after b, read"),
+            Actor("after c, list", OTHER),
+        ),
+        traits=Traits(version=0),
+    ),
     # Who shares
+    Scenario(
+        "a server that repeats its variables",
+        (Actor("list", terminal="first"), Actor("after a, list", terminal="second")),
+        entry=Entry(shared=False),
+        quirks="echo",
+    ),
     Scenario("misleading hints", two("read, read", "after a, read"), quirks="misleading"),
     Scenario(
         "a misleading command",
@@ -174,8 +196,10 @@ FEATURES = [
     ),
     Scenario(
         "a listener",
-        one("subscribe, wait, !sleep, !update, !restart, wait, !update, !end-listen", NEW),
+        one("subscribe, wait, !sleep, !update, !restart, wait, !update", NEW),
     ),
+    Scenario("a listener that is dismissed", one("subscribe, wait, !end-listen", NEW)),
+    Scenario("a rest during a call", one("read, rest")),
     Scenario(
         "a rest",
         two(
@@ -202,6 +226,14 @@ FEATURES = [
     ),
     Scenario("no roots named", (Actor("read, leave", LEFT, names_roots=False),), traits=ROOTS),
     Scenario("roots that nobody has", one("read, wait, !ask-roots, read"), traits=ROOTS),
+    Scenario(
+        "new roots for a writer", one("write, wait, new roots, wait, read", LEFT), traits=ROOTS
+    ),
+    Scenario(
+        "stateless roots",
+        two("read", "after a, read", LEFT, NEW._replace(roots="left")),
+        traits=ROOTS,
+    ),
     # One process for all
     Scenario(
         "one for all", two("read, cancel, wait, read", "read"), "log abandoned", entry=FOR_ALL
@@ -237,6 +269,13 @@ FEATURES = [
         traits=Traits("stateless"),
         entry=FOR_ALL,
     ),
+    Scenario("one for all, and unwilling", one("read"), entry=FOR_ALL, quirks="unwilling"),
+    Scenario(
+        "one for all, with no greeting",
+        (Actor("read"), Actor("after a, read", NEW, greets=False)),
+        entry=FOR_ALL,
+    ),
+    Scenario("one for all, with a question", two("after b, ask, leave", "read"), entry=FOR_ALL),
     # Remote servers
     Scenario(
         "headers", one("read, wrong header, write", NEW), entry=Entry("http"), quirks="mirror"
@@ -247,6 +286,9 @@ FEATURES = [
         "drop late-expiry",
         entry=Entry("http", timeout=7),
     ),
+    Scenario("headers for a local server", one("read", NEW), quirks="mirror"),
+    Scenario("an old remote server", one("write, wait, !expiry, read"), entry=Entry("sse")),
+    Scenario("a lost greeting", one("read"), "drop-greeting", entry=Entry("http"), is_slow=True),
     # Leases, discoveries and limits
     Scenario(
         "a lease",
@@ -321,7 +363,34 @@ FEATURES = [
         limits=ONE_SLOT,
         settings=replace(TIMES, pooling=False),
     ),
+    Scenario(
+        "a lease of a server that cannot start",
+        (Actor("acquire", is_lease=True),),
+        entry=Entry(obstacle="no"),
+    ),
+    Scenario(
+        "just enough memory", one("read, wait, read, wait, !grow"), limits=Limits(memory=SIZE)
+    ),
+    Scenario("too little memory", one("read, wait, read"), limits=Limits(memory=SIZE // 2)),
+    # Odd messages
+    Scenario(
+        "odd clients", one("write, !repeat-id, !interview, wait, !notify, !stranger, probe, read")
+    ),
+    Scenario(
+        "odd servers", one("read, !garble, wait, subscribe, bad subscription, wait, !update-parts")
+    ),
+    Scenario("an undeclared capability", one("read, !undeclared, !interview"), entry=FOR_ALL),
     # Changes
+    Scenario(
+        "an edit that loses nothing",
+        one("list, wait, !edit, wait, !reboot, read"),
+        entry=Entry(shared=False),
+    ),
+    Scenario("out and in", one("write, wait, !remove, read, wait, read")),
+    Scenario(
+        "tasks and a new daemon", two("start task, wait, !reboot", "after a, get a1, list tasks")
+    ),
+    Scenario("roots and a new daemon", one("read, wait, !reboot, read", LEFT), traits=ROOTS),
     Scenario("an edit", two("subscribe, write, wait, read, wait, read", "after a, read"), "edit"),
     Scenario(
         "an edit of a discovered server",

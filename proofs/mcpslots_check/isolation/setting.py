@@ -15,6 +15,7 @@ from mcpslots_spec.vocabulary import Transport
 
 # No two times are equal, so that one cannot stand in for another.
 TIMES = Settings(drain=20, idle=300, patience=30, start_timeout=40, call_timeout=600)
+CONVERSATION = "CLAUDE_CODE_SESSION_ID"
 SIZE = 100 * 2**20  # of each process
 
 
@@ -30,6 +31,7 @@ class Actor(NamedTuple):
     server: str = "x"
     is_lease: bool = False
     terminal: str = ""  # an incidental variable, which only a process of its own gets
+    greets: bool = True  # A stateless client need not.
     names_roots: bool = True  # whether it answers when it is asked for them
 
 
@@ -40,6 +42,7 @@ class Entry(NamedTuple):
     shared: bool | None = None
     evictable: bool = False
     hidden: str = ""  # a tool
+    lists_the_others: bool = False  # It is hidden by a list of those that are let through.
     args: str = ""
     has_root: bool = False
     timeout: float | None = None  # of a start, and of a call
@@ -71,6 +74,8 @@ class Setting:
 
 @cache
 def definition(name: str, entry: Entry, terminal: str = "") -> Definition:
+    hidden = frozenset(entry.hidden.split())
+    others = frozenset(("read", "write", "ask", "start task")) - hidden
     config = ServerConfig(
         name,
         entry.transport,
@@ -78,11 +83,12 @@ def definition(name: str, entry: Entry, terminal: str = "") -> Definition:
         args=tuple(entry.args.split()),
         shared=entry.shared,
         evictable=entry.evictable,
-        exclude_tools=frozenset(entry.hidden.split()),
+        include_tools=others if entry.lists_the_others else None,
+        exclude_tools=frozenset() if entry.lists_the_others else hidden,
         call_timeout=entry.timeout,
         start_timeout=entry.timeout,
         enabled=entry.enabled,
     )
     root = {"uri": "workspace"} if entry.has_root else None
-    incidental = {"WINDOWID": terminal} if terminal else {}
+    incidental = {CONVERSATION: terminal} if terminal else {}
     return Definition(config, root=root, obstacle=entry.obstacle, incidental=incidental)

@@ -32,7 +32,7 @@ def check(rig: Rig, is_still: bool) -> None:
         resting = sum(line.is_resting for line in rig.lines.values())
         expect(STATUS, "The sessions", shown.session_count, len(rig.hub.state.sessions) - resting)
     is_starting = any(it.greeting is not None for _, it in alive) or len(alive) < len(rig.processes)
-    phases = ["completed", *["in_progress"] * (is_starting or not is_still)]
+    phases = ["completed", *["in_progress"] * (is_starting or rig.is_measuring)]
     if shown.discovery not in (phases if rig.is_discovered else ("not_started", "completed")):
         refute(STATUS, f"The discovery is shown as {shown.discovery}.")
     if rig.is_undisturbed:
@@ -94,6 +94,8 @@ def _check_users(rig: Rig, shown: status.ServerSnapshot, processes: dict[Key, Pr
         [*heads.values()] if len(heads) < 2 else [*waits.values()],
     )
     for it in shown.listed_clients:
+        if it.session_id in rig.lines and rig.lines[it.session_id].is_resting:
+            refute(STATUS, f"{it.session_id} rests, and is shown as a client of {name}.")
         if it.wait and (rig.lack_of_room() or "none") not in it.wait.cause:
             refute(STATUS, f"{it.session_id} is shown with a wrong cause: {it.wait.cause}")
         if it.session_id not in {client.name for client in clients} or it.name not in (

@@ -1,10 +1,13 @@
 """Holds the timers against what is waiting and what is idle."""
 
+from math import inf
+
 from mcpslots.core.scheduler.effects import Key, Timer
 from mcpslots.protocol.eras import LISTEN
 from mcpslots_check.isolation import observer
 from mcpslots_check.isolation.properties import (
     LIMITED,
+    LIMITS,
     NEVER_EVICTED,
     ONLY_WHILE_USED,
     expect,
@@ -35,6 +38,9 @@ def check(rig: Rig, is_still: bool) -> None:
         if seconds != limit and not (seconds and limit and rig.entry.shared and seconds < limit):
             expect(LIMITED, f"The time for {words(key)} to start", seconds, limit)
         _check_use(rig, key, process, is_still)
+    is_over = sum(it.size for it in alive.values()) > (rig.limits.memory or inf)
+    if is_still and is_over and any(Timer("idle", key) in rig.timers for key in alive):
+        refute(LIMITS, "An idle server runs on above the limit on memory.")
     if is_still and rig.limits.mode == "enforce" and rig.limits.cap:
         names = {key.name for key in alive if not key.scope}
         busy = {key.name for key in alive if Timer("idle", key) not in rig.timers}

@@ -5,6 +5,8 @@
 "deaf"        It ignores `server/discover`, as some handshake servers do.
 "old"         It speaks only the oldest revision.
 "future"      It speaks only a revision that nobody knows yet.
+"unwilling"   It turns every greeting down, and names no revision.
+"echo"        Its greeting and its lists repeat an incidental variable.
 "misleading"  It has the name of a server whose hints are wrong.
 "mirror"      Its tools want an argument mirrored in a header.
 "prompts"     It offers prompts, and says that it offers nothing else.
@@ -17,6 +19,7 @@ from mcpslots.protocol.eras import DISCOVER, HANDSHAKE_REVISIONS, INITIALIZE, IN
 from mcpslots.protocol.jsontext import dump
 from mcpslots.protocol.messages import (
     CANCELLED,
+    INVALID_PARAMS,
     PROGRESS,
     UNSUPPORTED_REVISION,
     Json,
@@ -30,14 +33,17 @@ from mcpslots_check.isolation.properties import MANNERS, refute
 from mcpslots_check.isolation.server import ModelledServer
 from mcpslots_spec.isolation import Request
 
+FIRST_REFUSAL = "Not today."
 _MIRRORED = {"properties": {"region": {"x-mcp-header": "Region"}}}
 
 
 @dataclass(slots=True)
 class WatchedServer(ModelledServer):
     quirks: str = ""
+    terminal: str = ""
     is_initialized: bool = False
     is_pinged: bool = False
+    has_refused: bool = False
     task_tokens: tuple[tuple[str, int], ...] = ()  # of the tasks that it has announced
     level: str | None = None
     questions: frozenset[str] = frozenset()  # the ids of its requests that have no answer
@@ -55,6 +61,9 @@ class WatchedServer(ModelledServer):
         self.is_pinged |= method == "ping"
         if (method, self.quirks) in (("tools/list", "mute"), (DISCOVER, "deaf")):
             return [], None
+        if method == "notifications/roots/list_changed" and self.traits.asks_roots:
+            self.wants_roots = True
+            return [self.note(request("roots", "roots/list"))], None
         if method == "tasks/list":
             return [success(message.id_text, dump({"tasks": task_list(tasks)}))], None
         if method is None and not str(message.id).startswith(("q", "roots")):
@@ -107,6 +116,11 @@ class WatchedServer(ModelledServer):
 
     def _answer_at_once(self, message: Message) -> str:
         method, id, quirks = message.method, message.id_text, self.quirks
+        if quirks == "unwilling":
+            text, self.has_refused = "I said no." if self.has_refused else FIRST_REFUSAL, True
+            return failure(id, INVALID_PARAMS, text)
+        if message.params.get("uri") == "unknown":
+            return failure(id, INVALID_PARAMS, "No such resource.")
         only = {"old": HANDSHAKE_REVISIONS[-1], "future": "2099-01-01"}.get(quirks)
         if only and not self.era and message.params.get("protocolVersion") != only:
             return failure(id, UNSUPPORTED_REVISION, "Not this revision.", {"supported": [only]})
@@ -114,6 +128,8 @@ class WatchedServer(ModelledServer):
         if method in ("ping", "logging/setLevel", "resources/unsubscribe"):
             return success(id)
         result: Json = dict(parse(text).result)
+        if method == INITIALIZE and result and self.traits.version == 0:
+            return success(id, dump({**result, "serverInfo": {"name": "x", "version": "0"}}))
         if not result or not quirks:
             return text
         tools: list[Any] = result.get("tools", [])
@@ -123,6 +139,8 @@ class WatchedServer(ModelledServer):
             result |= {"nextCursor": str(page + 1)} if tools[page + 1 :] else {}
         elif quirks == "mirror" and tools:
             result["tools"] = [{**tool, "inputSchema": _MIRRORED} for tool in tools]
+        elif quirks == "echo":
+            result["instructions"] = self.terminal
         elif quirks == "misleading":
             result["serverInfo"] = {"name": "sequential-thinking"}
         elif quirks == "prompts":

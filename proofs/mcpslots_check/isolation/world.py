@@ -33,6 +33,7 @@ class Scenario(Setting):
                 )
             elif not actor.names_roots:
                 record.server = replace(record.server, greeting="handshake sampling roots")
+            client.phase = "new" if actor.greets else "ready"
             world.clients[name] = client
             world.lines[name] = Line(actor, tuple(filter(None, actor.script.split(", "))))
             daemon.connect(world, name)

@@ -26,7 +26,7 @@ FOUR = Bounds((2, 1, 1), 2, reconnect=())
 DEFAULT = {
     ("two processes of a name", 1.5): [
         Bounds((2,), 1, asks="acquire", labels=True),
-        Bounds((2,), 1),
+        Bounds((2,), 1, stale=True),
     ],
     ("two names of two processes", 7): [WIDE],
     ("three names", 6): [Bounds((1, 1, 1), 1), LONG],

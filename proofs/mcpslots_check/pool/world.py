@@ -19,6 +19,7 @@ from mcpslots_check.pool.steps import Moment
 from mcpslots_check.pool.watched import Mismatch, WatchedBudgets, replay
 from mcpslots_check.pool.words import effect_words, move_words, overview
 from mcpslots_spec import budget, pool
+from mcpslots_spec.vocabulary import RefusedBatch
 
 _ENDINGS = ("end", "shutdown", "failed")
 _STARVING = claim("pool", pool.failing_servers_starve_nobody).id
@@ -111,6 +112,8 @@ class PoolWorld:
             self.effects += effects
             for effect in effects:
                 facts.follow(effect, kind, subject)
+            if kind == "restart" and Timer("reconnect", subject) in facts.timers:
+                raise Breach("A restart waits for the pause before a reconnect.")
         except Breach as breach:
             raise Violation([EFFECTS.id], str(breach)) from None
         except Exception as error:
@@ -176,7 +179,7 @@ class PoolWorld:
         elif kind == "restart":
             facts.restarts.add(subject)
             scheduler.restart(subject, bounds.drain)
-        elif kind in ("release", "close") or (kind == "give_up" and scheduler.give_up(subject)):
+        elif kind in ("release", "close") or (kind == "give_up" and self._is_refused(subject)):
             (facts.discovered if kind == "close" else facts.held).difference_update(keys)
             for key in keys:
                 scheduler.release(
@@ -196,6 +199,15 @@ class PoolWorld:
         for key in keys:
             facts.note_use(key)
         return asked
+
+    def _is_refused(self, key: Key) -> bool:
+        obstacle = self.scheduler.give_up(key)
+        if obstacle in ("exit", "turn"):
+            raise Breach("A call is refused, although its room is on its way.")
+        events = self.scheduler.table.scopes[key.scope].meter.events
+        if obstacle == "slot" and RefusedBatch not in map(type, events):
+            raise Breach("A call is refused, and no batch reports it.")
+        return obstacle is not None
 
     def _check_budgets(self, effects: list[Effect]) -> None:
         for label, records in self.budgets.records.items():

@@ -5,6 +5,7 @@ import pytest
 from mcpslots.core import (
     calls,
     dispatch,
+    environment,
     from_server,
     instances,
     lists,
@@ -17,7 +18,7 @@ from mcpslots.core.errors import ServerStartError
 from mcpslots.core.scheduler.entry import Scope
 from mcpslots.protocol import eras
 from mcpslots_check.explore.jobs import search
-from mcpslots_check.isolation import jobs
+from mcpslots_check.isolation import examples, jobs
 from mcpslots_check.isolation.properties import PROPERTIES
 from mcpslots_check.isolation.scenarios import DEFAULT
 from tests.support.faulty_cores import Fault
@@ -231,3 +232,20 @@ def test_random_histories_find_a_fault_too(monkeypatch):
     assert outcome.verdict == "refuted" and SILENT in outcome.detail
     assert len(outcome.timeline.moments) <= 20, outcome.detail
     assert SILENT in [check.subject for check in outcome.timeline.moments[-1].checks]
+
+
+EXAMPLE_FAULTS = [
+    Fault(
+        "isolation/variables-are-sorted",
+        environment.split,
+        {"_INCIDENTAL.fullmatch": "_INCIDENTAL.match"},
+    ),
+    Fault("capacity/tables-are-bounded", tasks.note, {"> MAX_TASKS": "> 2 * MAX_TASKS"}),
+]
+
+
+@pytest.mark.parametrize("job", examples.jobs(), ids=lambda job: job.properties[0].id)
+def test_a_fault_refutes_each_group_of_examples(job, monkeypatch):
+    (fault,) = (it for it in EXAMPLE_FAULTS if it.breaks == job.properties[0].id)
+    fault.put_in(monkeypatch)
+    assert job.run()[fault.breaks].verdict == "refuted"

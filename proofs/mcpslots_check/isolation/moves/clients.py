@@ -5,7 +5,13 @@ from typing import Any
 
 from mcpslots.core import effects as fx
 from mcpslots.core import events
-from mcpslots.protocol.eras import INITIALIZE
+from mcpslots.protocol.eras import (
+    CAPABILITIES_KEY,
+    DISCOVER,
+    INITIALIZE,
+    REVISION_KEY,
+    STATELESS_REVISION,
+)
 from mcpslots.protocol.jsontext import dump
 from mcpslots.protocol.messages import CANCELLED, Json, request
 from mcpslots_check.isolation.client import ModelledClient, parse
@@ -14,6 +20,7 @@ from mcpslots_check.isolation.observer import owner_of
 from mcpslots_check.isolation.performing import send, submit
 from mcpslots_check.isolation.properties import ONLY_WHILE_USED, refute
 from mcpslots_check.isolation.rig import Rig
+from mcpslots_check.isolation.setting import SIZE
 
 _NORTH = {"region": "north"}
 # Requests that the model of isolation says nothing about.
@@ -26,6 +33,8 @@ _OTHERS: dict[str, tuple[str, Json]] = {
     "quiet": ("logging/setLevel", {"level": "error"}),
     "ping": ("ping", {}),
     "unsubscribe": ("resources/unsubscribe", {"uri": "r"}),
+    "bad subscription": ("resources/subscribe", {"uri": "unknown"}),
+    "probe": (DISCOVER, {"_meta": {REVISION_KEY: STATELESS_REVISION, CAPABILITIES_KEY: {}}}),
     "hidden tool": ("tools/call", {"name": "ask"}),
     "wrong header": ("tools/call", {"name": "read", "arguments": _NORTH}),
 }
@@ -97,7 +106,8 @@ def _call(rig: Rig, client: ModelledClient, step: Any) -> None:
         text = text.replace('"_meta"', f'"arguments":{dump(_NORTH)},"_meta"')
         headers = (("mcp-param-region", "north"),)
     rig.lines[client.name].open[client.last_id] = parse(text)
-    if rig.limits.processes < len(rig.clients) or _cannot_start(rig):
+    is_too_large = (rig.limits.memory or SIZE) < SIZE
+    if rig.limits.processes < len(rig.clients) or is_too_large or _cannot_start(rig):
         rig.excuse([client])  # It is refused at once.
     send(rig, client.name, text, headers)
 
@@ -120,7 +130,7 @@ def _ask(rig: Rig, name: str, text: str, has_headers: bool = False) -> None:
 
 
 def _cannot_start(rig: Rig) -> bool:
-    is_unknown = rig.entry.shared and rig.scenario.quirks == "future"
+    is_unknown = rig.entry.shared and rig.scenario.quirks in ("future", "unwilling")
     return bool(rig.entry.obstacle or not rig.entry.enabled or is_unknown)
 
 

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from mcpslots.core import events
+from mcpslots.core import events, status
 from mcpslots.core.hub import Hub
 from mcpslots.core.resuming import keepsake_of
 from mcpslots.core.scheduler.effects import Timer
@@ -11,7 +11,14 @@ from mcpslots_check.explore.copying import copy
 from mcpslots_check.isolation import observer
 from mcpslots_check.isolation.moves.kinds import move, when
 from mcpslots_check.isolation.performing import submit
-from mcpslots_check.isolation.properties import LIMITED, NOTHING_LEFT, ONLY_WHILE_USED, refute
+from mcpslots_check.isolation.properties import (
+    LIMITED,
+    NOTHING_LEFT,
+    ONLY_WHILE_USED,
+    STATUS,
+    expect,
+    refute,
+)
 from mcpslots_check.isolation.rig import Rig
 from mcpslots_check.isolation.setting import SIZE, definition
 from mcpslots_check.pool.words import words
@@ -39,6 +46,8 @@ def timer(rig: Rig, timer: Timer) -> None:
         rig.is_undisturbed = False
     elif timer.kind == "probe" and rig.processes[timer.subject].server.is_pinged:
         rig.processes[timer.subject].greeting, rig.processes[timer.subject].is_up = None, True
+    elif timer.kind == "settle":
+        rig.processes[timer.subject].awaits_roots = False
     elif timer.kind == "abandoned":
         rig.processes[timer.subject[0]].server.jobs.pop(timer.subject[1])
     del rig.timers[timer]
@@ -53,6 +62,13 @@ def measure(rig: Rig) -> None:
     for _, process in rig.alive:
         process.size = SIZE if process.greeting is None else process.size
     submit(rig, events.Measured({key: it.size for key, it in rig.alive if it.size}))
+
+
+@move("grow", "the processes grow to twice their size", _while_running)
+def grow(rig: Rig) -> None:
+    for _, process in rig.alive:
+        process.size *= 2
+    submit(rig, events.Measured({key: it.size for key, it in rig.alive}))
 
 
 @move("later", "half a second passes")
@@ -122,7 +138,10 @@ def discover(rig: Rig) -> None:
     rig.is_undisturbed, rig.is_discovered = False, True
     if "api" not in rig.hub.state.sessions:
         submit(rig, events.Join("api", "api"))
+    was_empty = not rig.processes
     submit(rig, events.Discover("api", rig.definitions))
+    if was_empty and rig.processes and not rig.failed:
+        expect(STATUS, "The discovery", status.snapshot(rig.hub.state, {}).discovery, "in_progress")
 
 
 @move("undiscover", "that session closes", when(lambda rig: rig.is_discovered))
@@ -151,6 +170,16 @@ def switch(rig: Rig) -> None:
     rig.entry, rig.is_discovered = rig.entry._replace(enabled=not rig.entry.enabled), False
     rig.excuse(rig.clients.values())
     _reconfigure(rig)
+
+
+@move("remove", "the server is removed from the config, and put back")
+def remove(rig: Rig) -> None:
+    rig.excuse(rig.clients.values())
+    rig.entry, rig.is_undisturbed = rig.entry._replace(enabled=False), False
+    submit(rig, events.Reconfigure(rig.limits, rig.scenario.settings, ()))
+    if rig.alive:
+        refute(ONLY_WHILE_USED, "A process outlasts its entry in the config.")
+    switch(rig)
 
 
 @move("lower", "the cap is lowered by one")

@@ -15,8 +15,9 @@ from mcpslots_check.isolation.client import parse
 from mcpslots_check.isolation.moves.kinds import move, when
 from mcpslots_check.isolation.observer import owner_of
 from mcpslots_check.isolation.performing import say, submit
-from mcpslots_check.isolation.properties import LEAKS, WITHHELD, expect, refute
+from mcpslots_check.isolation.properties import LEAKS, LIMITED, WITHHELD, expect, refute
 from mcpslots_check.isolation.rig import Process, Rig
+from mcpslots_check.pool.words import words
 
 Subjects = Iterator[tuple[Any, ...]]
 
@@ -53,6 +54,7 @@ def read(rig: Rig, key: Key) -> None:
     process = rig.processes[key]
     text = process.output.popleft()
     result, server = parse(text).result, process.server
+    rig.is_upgrade_known |= "protocolVersion" in result and server.traits != rig.scenario.traits
     is_plain = not (rig.traits.asks_roots or rig.scenario.quirks or rig.traits.version == 0)
     if (
         is_plain
@@ -175,6 +177,18 @@ def drop(rig: Rig, key: Key, id: int) -> None:
     server.cancelled -= {id}
     rig.excuse([rig.clients[owner_of(server.jobs.pop(id).request.mark)]])
     submit(rig, events.Undelivered(key, id, "the stream broke"))
+
+
+@move(
+    "drop-greeting",
+    "{0} will never answer its greeting",
+    lambda rig: ((key,) for key, it in rig.alive if it.greeting is not None),
+)
+def drop_greeting(rig: Rig, key: Key) -> None:
+    rig.excuse(rig.clients.values())
+    process = rig.processes[key]
+    submit(rig, events.Undelivered(key, process.greeting or 0, "the stream broke"))
+    expect(LIMITED, f"Whether {words(key)} is given up", process.is_stopping, True)
 
 
 @move("crash", "{0} crashes", lambda rig: ((key,) for key, _ in rig.alive))
