@@ -14,7 +14,7 @@ from mcpslots_check.chaos.servers import Life, Server
 from mcpslots_check.chaos.stage import Stage
 from mcpslots_check.explore.world import require
 from mcpslots_check.pool.words import view_words
-from mcpslots_spec import capacity
+from mcpslots_spec import capacity, pool
 
 _ROUNDING: Final = 1e-6
 _TIME_TO_MEASURE: Final = 1.0
@@ -64,6 +64,9 @@ class CapacityJudge:
             between = frozenset(slots) - {process.name for process in processes}
             view = capacity.View(self.limits, tuple(processes), tuple(line), between)
             require("capacity", [capacity.no_wait_beside_idle], view, view_words)
+            calls = frozenset(pool.Claim("a client", pool.Key(name)) for name in line)
+            waits = pool.View("enforce", self._stage.plan.limits.cap, frozenset(slots), calls=calls)
+            require("pool", [pool.no_slot_wasted], waits, view_words)
 
     def check_admissions(self, admitted: list[str], slots: Collection[str]) -> None:
         if self.limits.cap is not None and (line := self._line([*slots, *admitted])):

@@ -32,6 +32,7 @@ PROPERTIES: Final = (
     BUDGET_CALLS,
     EFFECTS,
     *(claim("pool", it) for it in judge.TABLE_PROPERTIES),
+    claim("pool", pool.no_slot_wasted),
     *(claim("pool", it) for it in (pool.requests_are_answered, pool.nothing_left_behind)),
     *(claim("capacity", it) for it in (*capacity.STATE_PROPERTIES, *capacity.STEP_PROPERTIES)),
     *observer.PROPERTIES,

@@ -79,6 +79,12 @@ FAULTS = {
     "the budget warns only once": Fault(
         "pool/budget-calls-fit-the-model", McpBudget.release, {"self._armed = True": "pass"}
     ),
+    "a free slot is not given out": Fault(
+        "pool/no-slot-wasted",
+        slots.assign_slots,
+        {"not scope.is_full": "not scope.budget.reserved_count"},
+        CROWDED_ROUND,
+    ),
     "all servers start at once": Fault(
         "capacity/limits-hold", starts._obstacle, {">= table.limits.starts": ">= 99"}
     ),
