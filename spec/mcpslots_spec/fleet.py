@@ -108,7 +108,11 @@ class View(NamedTuple):
 
 
 class Start(NamedTuple):
-    """A server has just got its process, in enforce mode."""
+    """A server has just got its process, in enforce mode.
+
+    Warn mode starts a server without waiting for etcd, so no other daemon can know of it in time.
+    After a change to enforce mode, such a server counts only against claims behind its own.
+    """
 
     slots_in_use: int  # in the process tables of all machines, those of dead daemons too
     place: int | None  # of its claim in etcd's line

@@ -10,46 +10,46 @@ from mcpslots_check.fleet.world import Bounds
 from mcpslots_check.verify.job import Job
 
 ONE, TWO = Terms(1, "enforce"), Terms(2, "enforce")
+ALL = "ABC"
 
 RACE = Bounds("a race", ("a", "a", "a"), 2)
 LOSS = Bounds("lost and late requests", ("a", "a"), faults=("loss",), faulty="AB")
-STRAY = Bounds(
-    "a late claim", ("a", ""), faults=("loss", "patience"), most_faults=2, calls_end=True
-)
+STRAY = Bounds("a late claim", ("a", ""), faults=("loss", "patience"), most_faults=2, calls_end=ALL)
 AGAIN = Bounds("a second claim", ("a", "a"), idle=("a",), faults=("loss",))
-WATCH = Bounds("broken watches", ("a", "a"), faults=("watch",), calls_end=True)
+WATCH = Bounds("broken watches", ("a", "a"), faults=("watch",), calls_end=ALL)
 PAUSE = Bounds("pauses", ("", ""), busy=("a", "a"), faults=("time",), most_faults=2)
 LATE = Bounds("a pause during a claim", ("a", "a"), faults=("time",))
 RESTART = Bounds("a restart", ("a", "a"), idle=("a",), faults=("restart",))
 GIVING_WAY = Bounds("giving way", ("", "", "a"), 2, idle=("a", "a"))
-CHANGE_OF_MIND = Bounds("a call during an offer", ("a", "", "a"), 2, idle=("a", "a"))
+CHANGE_OF_MIND = Bounds("a call during an offer", ("a", "", "a"), 2, idle=("a", "a"), calls_end=ALL)
 PATIENCE = Bounds(
     "calls that give up", ("", "a"), 2, idle=("ab",), faults=("patience",), faulty="AB"
 )
-DISCOVERY = Bounds("a discovery", ("", ""), 2, busy=("a",), discoveries=("", "ab"), calls_end=True)
+DISCOVERY = Bounds("a discovery", ("", ""), 2, busy=("a",), discoveries=("", "ab"), calls_end=ALL)
 LOWER = Bounds("a lower cap", ("", "a"), 2, idle=("a",), busy=("b",), new_terms=ONE)
 RAISE = Bounds("a higher cap", ("a", "a"), new_terms=TWO)
 JOIN = Bounds("other flags", ("a", "a"), newcomers=(ONE, Terms(1, "warn")))
 WARN = Bounds("warn mode", ("a", "a"), 1, "warn", faults=("time",))
+STRICTER = Bounds("a change to enforce mode", ("a", "a"), 1, "warn", new_terms=ONE)
 DEFAULT = [
-    *(JOIN, DISCOVERY, RAISE, LOWER, PATIENCE, RESTART, WATCH),
+    *(JOIN, DISCOVERY, RAISE, STRICTER, LOWER, PATIENCE, RESTART, WATCH),
     *(RACE, GIVING_WAY, CHANGE_OF_MIND, WARN, AGAIN, STRAY, LOSS, PAUSE, LATE),
 ]
 DEEP = [
-    replace(RACE, cap=1, calls_end=True),
+    replace(RACE, cap=1, calls_end=ALL),
     replace(RACE, faults=("loss",)),
     replace(RACE, faults=("watch", "restart")),
     replace(RACE, faults=("time",)),
     replace(LOSS, most_faults=2),
-    replace(LOSS, calls_end=True),
+    replace(LOSS, calls_end=ALL),
     replace(GIVING_WAY, faults=("loss",)),
     replace(PAUSE, faults=("time", "loss", "restart")),
     replace(PAUSE, most_faults=3),
-    replace(CHANGE_OF_MIND, calls_end=True),
     replace(LOWER, calls=("b", "a"), busy=()),
-    replace(LOWER, calls_end=True),
+    replace(LOWER, calls_end=ALL),
+    replace(CHANGE_OF_MIND, calls_end=ALL),
     replace(WARN, faults=("loss", "time", "watch")),
-    replace(WARN, new_terms=ONE, faults=()),
+    replace(STRICTER, calls_end=ALL),
     replace(RAISE, new_terms=Terms(1, "warn")),
 ]
 

@@ -32,7 +32,7 @@ class Scenario:
     new_terms: Terms | None = None  # a command may change to these
     # The flags of daemons that have yet to join. Otherwise all have joined when the search begins.
     newcomers: tuple[Terms | None, ...] = ()
-    calls_end: bool = False  # Otherwise a server stays busy once it has been called.
+    calls_end: str = ""  # on these daemons; on the others, a server stays busy once it is called
     labels = False
 
     def __str__(self) -> str:

@@ -74,6 +74,7 @@ class FleetWorld:
     # The servers that were asked for under a higher cap than today's, which they may still go by.
     old_cap: int = 0
     asked_earlier: frozenset[tuple[int, str]] = frozenset()
+    unchecked: frozenset[tuple[str, str]] = frozenset()  # servers that were started in warn mode
     evictions: int = 0
     shortages: int = 0
     deeds: Label[tuple[Deeds, ...]] = ()
@@ -91,7 +92,7 @@ class FleetWorld:
             machine = self.known(daemon).machine
             if calls and calls[0] not in machine.calls:
                 yield Move("call", (daemon,))
-            for name in sorted(machine.calls) if bounds.calls_end else ():
+            for name in sorted(machine.calls) if NAMES[daemon] in bounds.calls_end else ():
                 if machine.processes.get(name) == "running":
                     yield Move("daemon", (daemon, Move("release", (name,))))
             if bounds.discoveries and bounds.discoveries[daemon] and not machine.discovered:
@@ -247,7 +248,8 @@ class FleetWorld:
     def _terms(self, terms: Terms) -> None:
         assert self.store.terms is not None
         self.old_cap = self.store.terms.cap
-        self.shortages += len(self.store.line)
+        claimed = [(claim.daemon, claim.server) for claim in self.store.line]
+        self.shortages += len(claimed) + len(self.unchecked.difference(claimed))
         self.asked_earlier = frozenset(
             (daemon, name)
             for daemon in range(len(self.machines))
@@ -292,19 +294,21 @@ class FleetWorld:
 
     def _check_start(self, daemon: int, name: str) -> None:
         terms, machine = self.store.terms, self.known(daemon).machine
-        # A daemon that was started in warn mode goes on until it hears of the fleet's terms.
         views = [self.states.known[it].view for it in self.machines]
-        enforcing = [view for view in views if view.terms and view.terms.mode == "enforce"]
-        if terms is None or views[daemon] not in enforcing:
+        own_terms, server = views[daemon].terms, (machine.name, name)
+        if terms is None or own_terms is None or own_terms.mode != "enforce":
+            self.unchecked |= {server}
+            self.shortages += terms is not None and terms.mode == "enforce"  # It has yet to hear.
             return
-        in_use = sum(len(view.processes) for view in enforcing)
-        lease = machine.scheduler.member.lease
-        places = (
-            n for n, it in enumerate(self.store.line) if (it.lease, it.server) == (lease, name)
-        )
+        self.unchecked -= {server}
+        lease, line = machine.scheduler.member.lease, self.store.line
+        places = (n for n, it in enumerate(line) if (it.lease, it.server) == (lease, name))
+        place = min(places, default=None)
+        unknown = self.unchecked - {(claim.daemon, claim.server) for claim in line[:place]}
+        in_use = sum((view.name, it) not in unknown for view in views for it in view.processes)
         start = fleet.Start(
             slots_in_use=in_use + sum(remains.processes for remains in self.remains),
-            place=min(places, default=None),
+            place=place,
             cap=max(terms.cap, self.old_cap * ((daemon, name) in self.asked_earlier)),
         )
         require("fleet", fleet.START_PROPERTIES, start, str)

@@ -56,6 +56,12 @@ FAULTS = {
         {"if ticket.place < cap": "if ticket.place <= cap"},
         jobs.RACE,
     ),
+    "a change to enforce mode lets all servers start": Fault(
+        CAP,
+        FleetScheduler._obstacle,
+        {"not member.is_enforcing or": "True or"},
+        jobs.STRICTER,
+    ),
     "a call renews the lease": Fault(
         "fleet/calls-do-not-touch-etcd",
         Scheduler.hold,
@@ -73,6 +79,9 @@ FAULTS = {
         FleetScheduler._give_way,
         {"waiting >= cap": "True"},
         jobs.GIVING_WAY,
+    ),
+    "a server leaves on a mark that has been taken back": Fault(
+        "fleet/one-gives-way", FleetScheduler._give_way, {" and is_sure": ""}, jobs.CHANGE_OF_MIND
     ),
     "nothing gives way": Fault(
         "fleet/no-wait-beside-room",

@@ -188,9 +188,11 @@ class FleetScheduler(Scheduler):
             if (ticket := member.tickets[name]).place is not None
         ]
         spare.sort(key=lambda pair: (scope.is_staying(pair[0]), not pair[1].is_leaving))
+        # An open or failed request may have taken the mark back, and another server has then left.
+        is_sure = member.request is None and member.failure is None
         for name, ticket in spare[: max(waiting, 0)]:
             ticket.is_offered = True
-            if ticket.is_leaving or is_for_all:
+            if (ticket.is_leaving and is_sure) or is_for_all:
                 close_name(self.table, scope, name)
 
     def _count_slots(self, scope: Scope) -> None:
