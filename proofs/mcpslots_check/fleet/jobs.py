@@ -21,7 +21,7 @@ PAUSE = Bounds("pauses", ("", ""), busy=("a", "a"), faults=("time",), most_fault
 LATE = Bounds("a pause during a claim", ("a", "a"), faults=("time",))
 RESTART = Bounds("a restart", ("a", "a"), idle=("a",), faults=("restart",))
 GIVING_WAY = Bounds("giving way", ("", "", "a"), 2, idle=("a", "a"))
-CHANGE_OF_MIND = Bounds("a call during an offer", ("a", "", "a"), 2, idle=("a", "a"), calls_end=ALL)
+CHANGE_OF_MIND = Bounds("a call during an offer", ("a", "", "a"), 2, idle=("a", "a"), calls_end="A")
 PATIENCE = Bounds(
     "calls that give up", ("", "a"), 2, idle=("ab",), faults=("patience",), faulty="AB"
 )
