@@ -78,6 +78,9 @@ def walk(
 
     try:
         run_seeded(Machine, examples, steps, shrinks=False)
+        # Hypothesis draws on the constants in the source, so any edit can lose a rare witness.
+        if not tally.seen.issuperset(wanted):
+            run_seeded(Machine, 5 * examples, steps, shrinks=False)
     except _Failure as first:
         failure = _shrunk(first)
         story, timeline = tell(failure.bounds.world(), failure.moves, failure.violation, properties)

@@ -168,7 +168,10 @@ FEATURES = [
     Scenario("never shared", two("read, wait, ping, leave", "read"), entry=Entry(shared=False)),
     Scenario(
         "terminals",
-        (Actor("read, write, read", terminal="1"), Actor("after a, read, write", terminal="2")),
+        (
+            Actor("read, write, read", terminal="first"),
+            Actor("after a, read, write", terminal="second"),
+        ),
     ),
     Scenario(
         "log levels",

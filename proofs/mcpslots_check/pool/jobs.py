@@ -107,4 +107,4 @@ def find_witnesses() -> dict[str, Outcome]:
 
 
 def run_random() -> dict[str, Outcome]:
-    return {RANDOM.id: walk(_sizes, 40, 30, shown_by, WITNESSES, PROPERTIES)}
+    return {RANDOM.id: walk(_sizes, 50, 30, shown_by, WITNESSES, PROPERTIES)}
