@@ -39,6 +39,8 @@ def greet(state: State, instance: Instance, client: Client | None) -> None:
     if client and client.greeting and instance.greeting.era != "house":
         # The greeting names its client, so the process may say things that are meant for it.
         instance.greeting, process.served = client.greeting, (client.session,)
+    elif instance.owner is None and instance.greeting.era != "house":
+        process.served = ("",)  # It names a client that has left, so no other may take it over.
     calls.run_errand(state, instance, Errand(instance.greeting.request))
     state.effects.append(SetTimer(Timer("greeting", instance.key), _time_limit(state, instance)))
     if instance.greeting.era == "stateless" and not instance.definition.is_remote:
