@@ -39,6 +39,9 @@ def note(rig: Rig, effect: fx.Tell | fx.Reply, event: events.Event) -> None:
     line.excused -= {id}
     line.progress.pop(ticket_of(id), None)
     if reply is None:
+        call = rig.clients[effect.client].record.calls.get(asked.meta.get("mark", ""))
+        if call is None or not call.is_cancelled:
+            refute(ONE_REPLY, f"This ends with no answer, although it was not cancelled: {asked}")
         return
     refusal = member(reply.result, "_meta").get("mcpslots/refusal")
     is_ours = refusal or reply.error.get("code") in _OURS
@@ -75,6 +78,8 @@ def note_restart(rig: Rig, effect: fx.Restarted, event: events.Event) -> None:
     """A restart is answered when the last of its processes has started, failed or been ended."""
     name, outcome = rig.servers[0], effect.outcome
     if isinstance(outcome, PoolError):
+        is_off = not rig.entry.enabled and not rig.hub.state.closed
+        expect(CAUSES, f"Whether it is so: {outcome}", "switched off" in str(outcome), is_off)
         if outcome.data:
             expect(CAUSES, "The refusal", outcome.data, _refusal(rig, name))
         elif rig.entry.enabled and not rig.hub.state.closed and effect.ticket >= 0:

@@ -59,13 +59,14 @@ def _capacity_view(rig: Rig) -> capacity.View:
 def _check_sharing(rig: Rig) -> None:
     entry = rig.entry
     may_share = entry.shared or (rig.trusts_hints and entry.transport == "stdio")
-    if (rig.is_undisturbed or entry.shared) and rig.scenario.settings.pooling and may_share:
+    must_share = rig.is_undisturbed or entry.shared or rig.scenario.must_share
+    if must_share and rig.scenario.settings.pooling and may_share:
         kinds = {
             (line.actor.server, rig.clients[name].record.server.greeting)
             for name, line in rig.lines.items()
         }
-        greeted = [key for key, it in rig.alive if it.server.era]
-        if len(greeted) > len(kinds):
+        greeted = [key for key, it in rig.alive if it.server.era or rig.scenario.must_share]
+        if len(greeted) > (1 if rig.scenario.must_share else len(kinds)):
             refute(READERS_SHARE, f"The processes are {words(tuple(greeted))}.")
 
 

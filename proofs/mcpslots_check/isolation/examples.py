@@ -83,6 +83,8 @@ def _check_tables() -> None:
     def handle(event: events.Event) -> list[fx.Effect]:
         return core.handle(event, 0)
 
+    handle(events.Open("lease", "a", definition("x", Entry()), is_lease=True))
+    expect(BOUNDED, "The names that a lease leaves behind", books.brought, {})
     fill(
         "names that clients bring",
         state.MAX_KNOWN,

@@ -24,7 +24,7 @@ from mcpslots_check.isolation.properties import (
 )
 from mcpslots_check.isolation.rig import Process, Rig
 from mcpslots_check.isolation.setting import CONVERSATION, definition
-from mcpslots_check.isolation.watched_server import FIRST_REFUSAL, WatchedServer
+from mcpslots_check.isolation.watched_server import FIRST_REFUSAL, FUTURE, WatchedServer
 from mcpslots_check.pool.properties import EFFECTS
 from mcpslots_check.pool.words import words
 from mcpslots_spec.isolation import Request
@@ -46,7 +46,10 @@ def submit(rig: Rig, event: events.Event) -> None:
             _write(rig, effect, parse(effect.text))
         elif type(effect) is fx.Tell or type(effect) is fx.Reply:
             client = rig.clients[effect.client]
+            owed = client.record.is_owed_warning, client.may_be_warned
             response = observer.hear(client, effect.text) if effect.text else None
+            if effect.ticket is not None and effect.ticket == rig.lines[client.name].unheard:
+                client.record.is_owed_warning, client.may_be_warned = owed
             answers.note(rig, effect, event)
             responses += [(effect.client, response)] if response else []
         elif type(effect) is fx.Launch:
@@ -106,6 +109,8 @@ def _launch(rig: Rig, effect: fx.Launch) -> None:
     server.terminal = effect.definition.incidental.get(CONVERSATION, "")
     rig.processes[key] = Process(server, effect.definition)
     known = rig.disk.get(effect.definition.fingerprint)
+    if known and limits.memory and known.size > limits.memory:
+        refute(LIMITS, f"{words(key)} is started, although it is known not to fit the memory.")
     rig.processes[key].awaits_roots = known is not None and known.asks_roots
 
 
@@ -143,6 +148,8 @@ def _note_run(rig: Rig, key: Key, process: Process, ran: Request) -> None:
     if line.level and (rig.entry.shared or ran.is_write):
         level = "debug" if rig.entry.shared else line.level
         expect(MANNERS, f"The log level of {words(key)}", server.level, level)
+    if ran.is_write and line.greeting and server.era == "handshake" and not rig.entry.shared:
+        expect(OFF_SHARED, f"Who has greeted {words(key)}", server.greeter, owner_of(ran.mark))
     variables = process.definition.incidental
     if ran.is_write or variables:
         own = definition(key.name, rig.entry, line.actor.terminal).incidental
@@ -164,6 +171,8 @@ def _halt(rig: Rig, effect: fx.Halt, event: events.Event) -> None:
         refute(ONLY_WHILE_USED, f"{words(effect.key)} is stopped early, though there is room.")
     if rig.scenario.quirks == "unwilling" and FIRST_REFUSAL not in effect.quote:
         refute(CAUSES, f"This does not quote the server's first refusal: {effect}")
+    if rig.scenario.quirks == "future" and FUTURE not in str(effect.cause):
+        refute(CAUSES, f"This does not name the server's revision: {effect}")
     is_remote = effect.key.transport != "stdio"
     for client in observer.holders_of(rig.clients, process.server) if is_remote else ():
         is_told = client.profile.era == "handshake" and not client.open_calls
@@ -182,7 +191,8 @@ def is_outdated(rig: Rig, process: Process) -> bool:
 
 def _should_run_on(rig: Rig, process: Process, event: events.Event) -> bool:
     """Whether the process has a reader still, and only its idle timer could stop it."""
-    has_reader = any(rig.clients[name].phase != "gone" for name in process.callers)
+    readers = rig.clients.keys() if len(rig.clients) == 1 and process.size else process.callers
+    has_reader = any(rig.clients[name].phase != "gone" for name in readers)
     memory = rig.limits.memory
     has_room = rig.limits.cap is None and (
         memory is None or len(rig.clients) * process.size <= memory

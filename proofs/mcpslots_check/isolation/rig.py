@@ -50,6 +50,7 @@ class Line:
     script: tuple[str, ...]
     open: dict[RequestId, Message] = field(default_factory=dict)
     excused: frozenset[RequestId] = frozenset()  # A private server could have failed these too.
+    unheard: int | None = None  # the ticket of a call on which it has hung up
     greeting: Message | None = None  # the latest
     is_acquiring: bool = False
     is_resting: bool = False

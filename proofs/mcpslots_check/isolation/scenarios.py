@@ -152,7 +152,17 @@ FEATURES = [
         ),
         traits=Traits(version=0),
     ),
+    Scenario(
+        "a handshake after another's probe",
+        two("read", "after a, read", NEW, OLD),
+        traits=Traits("handshake"),
+        must_share=True,
+    ),
     # Who shares
+    Scenario(
+        "readers in two terminals",
+        (Actor("read", terminal="first"), Actor("read", terminal="second")),
+    ),
     Scenario(
         "a server that repeats its variables",
         (Actor("list", terminal="first"), Actor("after a, list", terminal="second")),
@@ -291,7 +301,9 @@ FEATURES = [
     ),
     Scenario("headers for a local server", one("read", NEW), quirks="mirror"),
     Scenario("an old remote server", one("write, wait, !expiry, read"), entry=Entry("sse")),
-    Scenario("a lost greeting", one("read"), "drop-greeting", entry=Entry("http"), is_slow=True),
+    Scenario(
+        "a lost greeting", one("read", NEW), "drop-greeting", entry=Entry("http"), is_slow=True
+    ),
     # Leases, discoveries and limits
     Scenario(
         "a lease",
@@ -374,7 +386,9 @@ FEATURES = [
     Scenario(
         "just enough memory", one("read, wait, read, wait, !grow"), limits=Limits(memory=SIZE)
     ),
-    Scenario("too little memory", one("read, wait, read"), limits=Limits(memory=SIZE // 2)),
+    Scenario(
+        "too little memory", one("read, wait, read, leave, !start"), limits=Limits(memory=SIZE // 2)
+    ),
     # Odd messages
     Scenario(
         "odd clients", one("write, !repeat-id, !interview, wait, !notify, !stranger, probe, read")
@@ -383,7 +397,25 @@ FEATURES = [
         "odd servers", one("read, !garble, wait, subscribe, bad subscription, wait, !update-parts")
     ),
     Scenario("an undeclared capability", one("read, !undeclared, !interview"), entry=FOR_ALL),
+    Scenario("odd messages on one for all", one("read, wait, !greet-again"), entry=FOR_ALL),
+    Scenario("a remark to nobody", two("read", "after a, read, wait, !remark")),
+    # Crashes
+    Scenario(
+        "a call that nobody listens to", one("write, hang up, !crash, wait, read, wait, read")
+    ),
+    Scenario("a crash under an abandoned call", one("read, cancel, !crash"), entry=FOR_ALL),
+    Scenario(
+        "a crash between calls",
+        (Actor("read"), Actor("after a, read, wait, !crash, wait, read"), Actor("after b, read")),
+        must_share=True,
+    ),
+    Scenario(
+        "a crash under listeners",
+        two("subscribe", "after a, subscribe, wait, !crash, wait, !update", NEW),
+        must_share=True,
+    ),
     # Changes
+    Scenario("two new daemons", one("write, wait, !reboot, !reboot, read, wait, read")),
     Scenario(
         "an edit that loses nothing",
         one("list, wait, !edit, wait, !reboot, read"),

@@ -32,6 +32,7 @@ def check(rig: Rig, is_still: bool) -> None:
         resting = sum(line.is_resting for line in rig.lines.values())
         expect(STATUS, "The sessions", shown.session_count, len(rig.hub.state.sessions) - resting)
     is_starting = any(it.greeting is not None for _, it in alive) or len(alive) < len(rig.processes)
+    is_starting |= any(timer.kind == "reconnect" for timer in rig.timers)
     phases = ["completed", *["in_progress"] * (is_starting or rig.is_measuring)]
     if shown.discovery not in (phases if rig.is_discovered else ("not_started", "completed")):
         refute(STATUS, f"The discovery is shown as {shown.discovery}.")
@@ -58,6 +59,12 @@ def _check_server(
         expect(STATUS, f"The state of {name}", shown.state, "running" if connected else "starting")
     expect(STATUS, f"The calls of {name}", shown.calls, rig.runs.get(name, 0))
     expect(STATUS, f"Whether {name} was used", shown.last_used is not None, shown.calls > 0)
+    expect(STATUS, f"The memory of {name}", sum(it.memory for it in shown.entries), shown.memory)
+    busy = {
+        key.place for key, it in processes.items() if it.server.wanted_jobs and not it.is_stopping
+    }
+    if any(it.pid in busy and it.use != "call" for it in shown.entries):
+        refute(STATUS, f"{name} works on a call, and is shown as {shown.entries}.")
     has_failed = name in rig.failed or bool(entry.obstacle and entry.enabled)
     expect(STATUS, f"Whether {name} has failed", shown.error is not None, has_failed)
     if name in rig.failed and PRINTED not in str(shown.error):

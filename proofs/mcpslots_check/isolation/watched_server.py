@@ -34,6 +34,7 @@ from mcpslots_check.isolation.server import ModelledServer
 from mcpslots_spec.isolation import Request
 
 FIRST_REFUSAL = "Not today."
+FUTURE = "2099-01-01"
 _MIRRORED = {"properties": {"region": {"x-mcp-header": "Region"}}}
 
 
@@ -41,6 +42,7 @@ _MIRRORED = {"properties": {"region": {"x-mcp-header": "Region"}}}
 class WatchedServer(ModelledServer):
     quirks: str = ""
     terminal: str = ""
+    greeter: str = ""  # the name of the client in its handshake
     is_initialized: bool = False
     is_pinged: bool = False
     has_refused: bool = False
@@ -106,9 +108,11 @@ class WatchedServer(ModelledServer):
             if self.is_initialized or self.era != "handshake":
                 refute(MANNERS, "A server is told that a handshake is over, but none was open.")
             self.is_initialized = True
-        elif method == INITIALIZE and self.era == "handshake":
-            refute(MANNERS, "A server is greeted a second time.")
-        elif method not in (INITIALIZE, DISCOVER, "ping"):
+        elif method == INITIALIZE:
+            if self.era == "handshake":
+                refute(MANNERS, "A server is greeted a second time.")
+            self.greeter = params["clientInfo"]["name"]
+        elif method not in (DISCOVER, "ping"):
             if not self.is_initialized and self.era != "stateless":
                 refute(MANNERS, f"A server that has not been greeted gets {message}")
             if method == "logging/setLevel":
@@ -121,7 +125,7 @@ class WatchedServer(ModelledServer):
             return failure(id, INVALID_PARAMS, text)
         if message.params.get("uri") == "unknown":
             return failure(id, INVALID_PARAMS, "No such resource.")
-        only = {"old": HANDSHAKE_REVISIONS[-1], "future": "2099-01-01"}.get(quirks)
+        only = {"old": HANDSHAKE_REVISIONS[-1], "future": FUTURE}.get(quirks)
         if only and not self.era and message.params.get("protocolVersion") != only:
             return failure(id, UNSUPPORTED_REVISION, "Not this revision.", {"supported": [only]})
         text = ModelledServer._answer_at_once(self, message)

@@ -7,6 +7,7 @@ from mcpslots.core import (
     dispatch,
     environment,
     from_server,
+    greeting,
     instances,
     lists,
     placement,
@@ -196,6 +197,12 @@ FAULTS = {
         instances.end_for_owner,
         {"if instance.discoverers": "if False"},
         "a rest under a discovery",
+    ),
+    "a writer takes over a process that was greeted in another's name": Fault(
+        "capacity/writes-stay-off-shared",
+        greeting.greet,
+        {'process.served = ("",)': "pass"},
+        "a restart",
     ),
     "an instance is never forgotten": Fault(
         "pool/nothing-left-behind",

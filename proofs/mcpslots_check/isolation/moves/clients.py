@@ -88,6 +88,9 @@ def act(rig: Rig, name: str, step: Any) -> None:
     elif step == "cancel":
         for call in client.open_calls[-1:]:
             send(rig, name, client.cancel(call))
+    elif step == "hang up":
+        line.unheard = client.last_id
+        submit(rig, events.HungUp(name, client.last_id))
     elif step == "cancel nothing":
         send(rig, name, request(None, CANCELLED, {"requestId": [1]}))
     elif step == "new roots":
@@ -125,6 +128,10 @@ def _ask(rig: Rig, name: str, text: str, has_headers: bool = False) -> None:
     topic = INITIALIZE if asked.method in ("ping", "logging/setLevel") else asked.method
     kind = rig.clients[name].record.server.greeting
     is_known = (line.actor.server, kind, topic) in rig.learnt and not line.actor.is_lease
+    # A subscription that is taken up again needs the process.
+    is_known &= all(
+        it.request.verb != "subscribe" for it in rig.clients[name].record.calls.values()
+    )
     if is_known and any(type(it) is fx.Launch for it in rig.told[before:]):
         refute(ONLY_WHILE_USED, f"A process is started for {asked.method}, whose answer is known.")
 

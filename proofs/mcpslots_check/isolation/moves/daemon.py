@@ -5,7 +5,7 @@ from dataclasses import replace
 from mcpslots.core import events, status
 from mcpslots.core.hub import Hub
 from mcpslots.core.resuming import keepsake_of
-from mcpslots.core.scheduler.effects import Timer
+from mcpslots.core.scheduler.effects import Key, Timer
 from mcpslots.core.state import State
 from mcpslots_check.explore.copying import copy
 from mcpslots_check.isolation import observer
@@ -61,7 +61,8 @@ def measure(rig: Rig) -> None:
     rig.is_measuring = False
     for _, process in rig.alive:
         process.size = SIZE if process.greeting is None else process.size
-    submit(rig, events.Measured({key: it.size for key, it in rig.alive if it.size}))
+    ended = {Key(rig.servers[0], 0, "stdio"): SIZE}  # A measurement may come late.
+    submit(rig, events.Measured(ended | {key: it.size for key, it in rig.alive if it.size}))
 
 
 @move("grow", "the processes grow to twice their size", _while_running)

@@ -105,3 +105,16 @@ def garble(rig: Rig) -> None:
     server.jobs.clear()
     rig.excuse([rig.clients["a"]])
     submit(rig, events.FromServer(key, parse(failure("null", messages.PARSE_ERROR, "What?"))))
+
+
+@move("greet-again", "client a sends its greeting again", _once_it_has_run)
+def greet_again(rig: Rig) -> None:
+    greeting = rig.lines["a"].greeting
+    assert greeting is not None
+    expect(MANNERS, "Who hears of it", _codes(_from_client(rig, greeting.text)), [("a", None)])
+
+
+@move("remark", "the shared process sends a notification that names nobody", _once_it_has_run)
+def remark(rig: Rig) -> None:
+    event = events.FromServer(_key(rig), parse(request(None, "notifications/unknown")))
+    expect(LEAKS, "What comes of it", rig.hub.handle(event, rig.now), [])

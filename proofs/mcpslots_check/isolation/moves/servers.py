@@ -15,7 +15,7 @@ from mcpslots_check.isolation.client import parse
 from mcpslots_check.isolation.moves.kinds import move, when
 from mcpslots_check.isolation.observer import owner_of
 from mcpslots_check.isolation.performing import say, submit
-from mcpslots_check.isolation.properties import LEAKS, LIMITED, WITHHELD, expect, refute
+from mcpslots_check.isolation.properties import LEAKS, LIMITED, OFF_SHARED, WITHHELD, expect, refute
 from mcpslots_check.isolation.rig import Process, Rig
 from mcpslots_check.pool.words import words
 
@@ -71,8 +71,11 @@ def read(rig: Rig, key: Key) -> None:
 
 @move("go on", "{0} goes on with {1}")
 def go_on(rig: Rig, key: Key, id: int) -> None:
-    server = rig.processes[key].server
-    say(rig, key, server.go_on(id))
+    process = rig.processes[key]
+    say(rig, key, process.server.go_on(id))
+    is_dialogue = any(type(it) is fx.Reply and "input_required" in str(it.text) for it in rig.told)
+    if is_dialogue and len(process.callers) > 1:
+        refute(OFF_SHARED, f"{words(key)} has served others, and awaits one client's input.")
 
 
 @move("progress", "{0} reports progress of {1}", _jobs)
@@ -111,7 +114,7 @@ def log(rig: Rig, key: Key, mark: str) -> None:
         expect(WITHHELD, "How many get the log, a client or the daemon's own log", len(ways), 1)
 
 
-@move("update", "the resource changes", when(_free))
+@move("update", "the resource changes", when(lambda rig: _free(rig) or not rig.processes))
 def update(rig: Rig) -> None:
     is_steady = all(it.kind == "go on" for it in rig.happenings()) and not rig.lack_of_room()
     for client in rig.clients.values():
