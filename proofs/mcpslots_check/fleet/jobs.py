@@ -39,7 +39,7 @@ DEEP = [
     replace(RACE, cap=1, calls_end=ALL),
     replace(RACE, faults=("loss",)),
     replace(RACE, faults=("watch", "restart")),
-    replace(RACE, faults=("time",)),
+    replace(RACE, calls=("", "", "a"), busy=("a", "a"), faults=("time",)),
     replace(LOSS, most_faults=2),
     replace(LOSS, calls_end=ALL),
     replace(GIVING_WAY, faults=("loss",)),
