@@ -11,11 +11,13 @@ from mcpslots.daemon import locate
 from mcpslots.daemon.starter import READY
 from mcpslots.front.plan import PlanWatch
 from mcpslots.front.serve import Daemon
+from mcpslots.host.real.heritage import take_all_allowed
 
 
 def main() -> None:
     if os.fork():
         os._exit(0)  # Clients end a server together with its children, so the daemon is none.
+    take_all_allowed()
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s")
     try:
         watch = PlanWatch(user_plan, [locate.config_path()])

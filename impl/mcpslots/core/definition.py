@@ -9,6 +9,7 @@ from functools import cached_property
 from typing import Final, Literal, TypeAlias
 
 from mcpslots.config.server import ServerConfig
+from mcpslots.core.heritage import FROM_DAEMON, Heritage
 from mcpslots.protocol.eras import Greeting, house_greeting
 from mcpslots.protocol.messages import Json
 
@@ -35,7 +36,7 @@ class Definition:
     obstacle: str | None = None  # why it can never start here
     # Variables that differ between terminals. Only a client's own process gets them.
     incidental: Mapping[str, str] = field(default_factory=dict, repr=False)
-    umask: int = -1  # -1 leaves it as the daemon has it
+    heritage: Heritage = FROM_DAEMON
 
     @cached_property
     def name(self) -> str:
@@ -74,8 +75,12 @@ class Definition:
     @cached_property
     def fingerprint(self) -> str:
         """A digest that two definitions share exactly when one process can stand for both."""
+        return hashlib.sha256(json.dumps([self.lasting_key, self.heritage]).encode()).hexdigest()
+
+    @cached_property
+    def lasting_key(self) -> str:
+        """The fingerprint without the heritage, whose numbers may differ after a reboot."""
         terms = [self.name, self.config.fingerprint, self.sharing, self.workspace, self.inherited]
-        terms.append(str(self.umask))
         if self.config.server is not None:
             terms.append(str(id(self.config.server)))
         return hashlib.sha256(json.dumps(terms, sort_keys=True).encode()).hexdigest()

@@ -1,5 +1,6 @@
 """What a shim does by itself, while no daemon serves its client."""
 
+import errno
 import os
 import signal
 import sys
@@ -8,6 +9,7 @@ from functools import cache
 from typing import Final
 
 from mcpslots.config.redaction import printable
+from mcpslots.core.heritage import BY_SHELL
 from mcpslots.daemon.journal import Exchange, File, Journal
 from mcpslots.protocol.messages import MAX_MESSAGE_BYTES
 from mcpslots.protocol.reading import TooLargeError, from_client
@@ -70,8 +72,14 @@ def run_directly(command: list[str], variables: list[str], cause: str) -> str:
     _complain(f"mcpslots: this server runs without the daemon, because {cause}")
     for number in (signal.SIGPIPE, signal.SIGXFSZ):  # Python has chosen to ignore these.
         signal.signal(number, signal.SIG_DFL)
+    env = dict(pair.split("=", 1) for pair in variables)
     try:
-        os.execvpe(command[0], command, dict(pair.split("=", 1) for pair in variables))
+        try:
+            os.execvpe(command[0], command, env)
+        except OSError as error:
+            if error.errno != errno.ENOEXEC:
+                raise
+        os.execve(BY_SHELL[0], [*BY_SHELL, *command], env)
     except (OSError, ValueError) as error:
         signal.signal(signal.SIGPIPE, signal.SIG_IGN)
         return f"its command cannot be run: {getattr(error, 'strerror', error)}"

@@ -15,8 +15,9 @@ from mcpslots.daemon.places import SOCKET
 
 VERSION = "1"  # the first text of every request
 
-# The second text. After RUN come the name, the folder, the umask, the number of words in the
-# command, those words, and the variables. After CONNECT comes the name.
+# The second text. After RUN come the name, the folder, its device and inode, the umask, the nice
+# value, the processors, the resource limits, the number of words in the command, those words, and
+# the variables. After CONNECT comes the name.
 RUN, CONNECT, STOP = "run", "connect", "stop"
 
 ADMITTED = "admitted"

@@ -9,6 +9,7 @@ Clients wait for this code at every start. What only a failure needs is imported
 
 import fcntl
 import os
+import resource
 import socket
 import stat
 import sys
@@ -39,13 +40,12 @@ class UnsafeError(ShimError):
 
 def run(name: str, command: list[str]) -> int:
     variables = _variables()
-    umask = os.umask(0)
-    os.umask(umask)
     try:
-        folder = os.getcwd()
+        folder, found = os.getcwd(), os.stat(".")
+        identity = f"{found.st_dev} {found.st_ino}"
     except OSError:
-        folder = ""
-    texts = [name, folder, str(umask), str(len(command)), *command, *variables]
+        folder, identity = "", "0 0"
+    texts = [name, folder, identity, *_heritage(), str(len(command)), *command, *variables]
     shim = Shim.new(handover.RUN, *texts)
     try:
         return shim.serve(may_step_aside=True)
@@ -166,6 +166,17 @@ def own_variables() -> dict[str, str]:
 def is_pipe(descriptor: int) -> bool:
     mode = os.fstat(descriptor).st_mode
     return stat.S_ISFIFO(mode) or stat.S_ISSOCK(mode)
+
+
+def _heritage() -> list[str]:
+    """Describe the umask, the nice value, the processors and the resource limits."""
+    umask = os.umask(0)
+    os.umask(umask)
+    processors = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
+    resources = {getattr(resource, name) for name in dir(resource) if name.startswith("RLIMIT_")}
+    limits = [number for it in sorted(resources) for number in (it, *resource.getrlimit(it))]
+    rows = [umask], [os.getpriority(os.PRIO_PROCESS, 0)], processors, limits
+    return [" ".join(map(str, row)) for row in rows]
 
 
 def _variables() -> list[str]:

@@ -19,6 +19,7 @@ from mcpslots.front.mcp import commands
 from mcpslots.front.mcp.gateway import Gateway
 from mcpslots.front.mcp.pipes import PipeClient
 from mcpslots.front.plan import mark_of
+from mcpslots.host.real.heritage import shortfall
 from mcpslots.host.real.pipes import Pipes
 
 MAX_REQUEST_BYTES: Final = 8 * 2**20  # No system allows a command and its variables as much.
@@ -137,7 +138,14 @@ class _Visitor:
             self._dismiss(f"{handover.REFUSED} {_NO_FILES}")
         elif kind == handover.RUN and door.tunings is not None:
             self._texts = list(texts)
-            self._serve(commands.define(texts, door.tunings))
+            definition = commands.define(texts, door.tunings)
+            # Once its client has been heard, a shim can no longer step aside. Less is then better
+            # than nothing.
+            is_new = not os.fstat(self._descriptors[2]).st_size
+            if is_new and (cause := shortfall(definition.heritage)):
+                self._dismiss(f"{handover.DIRECT} {cause}")
+            else:
+                self._serve(definition)
         else:
             self._serve(door.gateway.definition(texts[0]))
 

@@ -1,4 +1,4 @@
-"""The catalog on disk: one small file for each definition, named by its fingerprint.
+"""The catalog on disk: one small file for each definition, named by its lasting key.
 
 A server may repeat a secret of its config in a greeting or a list. In the file each such text is
 replaced by its number among the definition's secrets, which only that definition can undo.
@@ -39,23 +39,23 @@ class CatalogFiles:
         Return None if it is missing, damaged or of another version.
         """
         try:
-            data = self._folder.read(f"{definition.fingerprint}.json")
+            data = self._folder.read(f"{definition.lasting_key}.json")
             return None if data is None else _decode(data, _secrets(definition), self._host.now())
         except (OSError, ValueError, LookupError, TypeError, RecursionError):
             return None
 
     def save(self, definition: Definition, known: Known) -> None:
-        self._unsaved[definition.fingerprint] = definition, known
+        self._unsaved[definition.lasting_key] = definition, known
         self._timer = self._timer or self._host.call_later(SAVE_DELAY, self.flush)
 
     def flush(self) -> None:
         if self._timer is not None:
             self._timer.cancel()
         unsaved, self._unsaved, self._timer = self._unsaved, {}, None
-        for fingerprint, (definition, known) in unsaved.items():
+        for key, (definition, known) in unsaved.items():
             try:
                 self._folder.write(
-                    f"{fingerprint}.json", _encode(known, _secrets(definition), self._host.now())
+                    f"{key}.json", _encode(known, _secrets(definition), self._host.now())
                 )
             except OSError as error:
                 logger.warning(

@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
 from mcpslots.config.fleet import Tls
+from mcpslots.core.heritage import FROM_DAEMON, Heritage
 
 
 class Cancellable(Protocol):
@@ -112,7 +113,7 @@ class Host(Protocol):
         folder: str,
         env: Mapping[str, str],
         listener: ChildListener,
-        umask: int = -1,
+        heritage: Heritage = FROM_DAEMON,
     ) -> Child:
         """Raises OSError, or ValueError for a character that no command line can hold."""
 

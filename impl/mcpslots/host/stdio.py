@@ -48,7 +48,7 @@ class StdioLink:
         command = [config.command or "", *config.args]
         env = {**definition.inherited, **definition.incidental, **config.env}
         try:
-            self._child = host.spawn(command, folder, env, self, definition.umask)
+            self._child = host.spawn(command, folder, env, self, definition.heritage)
         except ValueError:
             self._fail("its command line or variables hold a forbidden character")
         except OSError as error:

@@ -7,6 +7,7 @@ from functools import partial
 from mcpslots.core import catalog, environment, events, from_client, hub, state, tasks
 from mcpslots.core import effects as fx
 from mcpslots.core.failure import Failure
+from mcpslots.core.heritage import Heritage
 from mcpslots.core.scheduler.effects import Key, Limits
 from mcpslots.protocol.messages import INVALID_REQUEST, Message, request
 from mcpslots_check.explore.world import Violation
@@ -56,7 +57,9 @@ def _check_variables() -> None:
         (replace(usual, incidental=incidental), True),
         (replace(usual, inherited=plain), False),
         (replace(usual, workspace="/other"), False),
-        (replace(usual, umask=0o77), False),
+        (replace(usual, heritage=Heritage(umask=0o77)), False),
+        (replace(usual, heritage=Heritage(folder=(1, 2))), False),
+        (replace(usual, heritage=Heritage(limits=((0, 1, 1),))), False),
     ):
         expect(
             VARIABLES,

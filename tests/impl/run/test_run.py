@@ -52,6 +52,61 @@ def test_a_server_gets_its_clients_folder_variables_and_umask_and_nobody_elses(u
     assert f"{worktree} test a" in shown and f"{user.workspace} test a" in shown
 
 
+def test_a_folder_that_takes_the_path_of_another_is_kept_apart_from_it(user, tmp_path):
+    (path := tmp_path / "project").mkdir()
+    old = user.client(cwd=path)
+    old_pid = old.pid()
+    moved = path.rename(tmp_path / "moved")
+    path.mkdir()
+    new = user.client(cwd=path)
+    assert [text_of(it.call("cwd")) for it in (old, new)] == [str(moved), str(path)]
+    user.kill_daemon()
+    until(lambda: not is_running(old_pid))
+    assert "has been replaced" in old.call("touch", path="made")["error"]["message"]
+    assert text_of(new.call("cwd")) == str(path) and not list(path.iterdir())
+    assert len(until(lambda: list(user.folder.parent.glob("catalog/*.json")))) == 1
+
+
+def after(script):
+    return ["sh", "-c", f'{script}; exec "$@"', "sh"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux shows another process's limits")
+def test_a_server_gets_its_own_clients_limits_or_else_runs_without_the_daemon(user):
+    def heritage(pid):
+        it = psutil.Process(pid)
+        limits = map(it.rlimit, (psutil.RLIMIT_FSIZE, psutil.RLIMIT_AS, psutil.RLIMIT_NOFILE))
+        return it.nice(), it.cpu_affinity(), *limits
+
+    one = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]
+    usual = "ulimit -n 4096; ulimit -f 99999"
+    starter = user.client(prefix=[*one, *after(f"{usual}; ulimit -Sv 9999999")])
+    plain = user.client(prefix=after(usual))
+    limited = user.client(prefix=["nice", *one, *after("ulimit -n 99; ulimit -f 999")])
+    for client in (starter, plain, limited):
+        assert client.pid() != client.process.pid
+        assert heritage(client.pid()) == heritage(client.process.pid)
+    with_more_files = user.client(prefix=after("ulimit -f 99999; ulimit -Sn $(ulimit -Hn)"))
+    assert with_more_files.pid() != with_more_files.process.pid
+    unlimited = user.client()
+    assert unlimited.pid() == unlimited.process.pid
+    assert b"lower limit on file size" in unlimited.process.stderr.readline()
+
+
+def test_a_client_stays_served_if_a_more_limited_one_starts_the_next_daemon(user):
+    client = user.client()
+    user.run("stop")
+    user.client("b", prefix=["nice"])
+    assert client.pid() != client.process.pid
+
+
+@pytest.mark.parametrize("env", [{}, {"HOME": os.devnull}], ids=["daemon", "directly"])
+def test_a_script_needs_no_first_line_that_names_its_shell(user, env):
+    (script := user.workspace / "script").write_text('exec "$@"')
+    script.chmod(0o700)
+    user.client(env=env, command=["./script", *server_command("a", tag=user.tag)])
+
+
 def test_windows_of_a_client_share_a_process_and_none_learns_of_anothers_conversation(user):
     def window(token):
         path = f"/home/.codex/tmp/arg0/codex-arg0{token[:5]}:{os.defpath}"

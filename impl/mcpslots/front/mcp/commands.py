@@ -8,6 +8,7 @@ from typing import Any, Final
 from mcpslots.config.server import ServerConfig
 from mcpslots.core import environment
 from mcpslots.core.definition import Definition
+from mcpslots.core.heritage import Heritage
 
 _LAUNCHER: Final = re.compile(r"(p?npx|bunx?|uvx?|pipx|node|deno|python[\d.]*|docker|podman)")
 _SUBCOMMANDS: Final = ("run", "tool", "x")
@@ -17,7 +18,7 @@ _COMMON_FILES: Final = ("index", "main", "cli", "server", "dist", "build", "src"
 
 def define(texts: Sequence[str], tunings: Mapping[str, Mapping[str, Any]]) -> Definition:
     """`texts` are those of a shim's request. `tunings` has fields of ServerConfig, by name."""
-    name, folder, umask, count, *rest = texts
+    name, folder, identity, umask, niceness, processors, limits, count, *rest = texts
     command, *args = rest[: int(count)]
     variables = dict(pair.split("=", 1) for pair in rest[int(count) :])
     name = name or name_for(command, args)
@@ -27,7 +28,14 @@ def define(texts: Sequence[str], tunings: Mapping[str, Mapping[str, Any]]) -> De
         name, "stdio", command, tuple(args), secrets=secrets, **tunings.get(name, {})
     )
     obstacle = None if folder else "the client's folder has been deleted"
-    return Definition(config, folder or "/", inherited, None, obstacle, incidental, int(umask))
+    (device, inode), numbers = _numbers(identity), _numbers(limits)
+    triples = tuple(zip(numbers[::3], numbers[1::3], numbers[2::3], strict=True))
+    heritage = Heritage(int(umask), (device, inode), int(niceness), _numbers(processors), triples)
+    return Definition(config, folder or "/", inherited, None, obstacle, incidental, heritage)
+
+
+def _numbers(text: str) -> tuple[int, ...]:
+    return tuple(map(int, text.split()))
 
 
 def name_for(command: str, args: Sequence[str]) -> str:

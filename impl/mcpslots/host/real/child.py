@@ -10,6 +10,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Final
 
+from mcpslots.core.heritage import FROM_DAEMON, Heritage
 from mcpslots.host.interface import ChildListener
 from mcpslots.host.real.watcher import WATCHER
 
@@ -25,11 +26,11 @@ class ProcessGroup:
         folder: str,
         env: Mapping[str, str],
         listener: ChildListener,
-        umask: int = -1,
+        heritage: Heritage = FROM_DAEMON,
     ) -> None:
         self._loop = asyncio.get_running_loop()
         self._listener = listener
-        self._leader = leader = WATCHER.spawn(command, Path(folder), env, umask)
+        self._leader = leader = WATCHER.spawn(command, Path(folder), env, heritage)
         assert leader.stdin and leader.stdout and leader.stderr
         self.pid = leader.pid
         self._stdin, self._pipes = leader.stdin, (leader.stdin, leader.stdout, leader.stderr)

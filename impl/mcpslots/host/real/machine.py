@@ -11,6 +11,7 @@ from typing import Any, Final
 from mcpslots.config.fleet import Tls
 from mcpslots.config.server import ServerConfig
 from mcpslots.core.definition import Definition
+from mcpslots.core.heritage import FROM_DAEMON, Heritage
 from mcpslots.host.interface import Cancellable, Child, ChildListener, Web
 from mcpslots.host.real.child import ProcessGroup
 from mcpslots.host.real.fence import uptime
@@ -36,9 +37,9 @@ class Machine:
         folder: str,
         env: Mapping[str, str],
         listener: ChildListener,
-        umask: int = -1,
+        heritage: Heritage = FROM_DAEMON,
     ) -> Child:
-        return ProcessGroup(command, folder, env, listener, umask)
+        return ProcessGroup(command, folder, env, listener, heritage)
 
     def measure(self, pids: Sequence[int], on_done: Callable[[Mapping[int, int]], None]) -> None:
         from mcpslots.host.real.memory import tree_sizes

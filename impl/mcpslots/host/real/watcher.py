@@ -7,6 +7,7 @@ A daemon in a fleet also sets a fence: a deadline at which its servers must be g
 daemon itself is frozen. Its watcher runs `fence.py` in place of the shell.
 """
 
+import errno
 import os
 import signal
 import subprocess
@@ -16,7 +17,9 @@ from contextlib import suppress
 from pathlib import Path
 from threading import Lock, get_ident
 
+from mcpslots.core.heritage import BY_SHELL, FROM_DAEMON, Heritage
 from mcpslots.host.real import fence
+from mcpslots.host.real.heritage import assume, check_folder
 
 _SCRIPT = """
 trap '' HUP INT TERM
@@ -41,9 +44,28 @@ class Watcher:
         self._deadline: float | None = None
 
     def spawn(
-        self, command: Sequence[str], cwd: Path, env: Mapping[str, str], umask: int = -1
+        self,
+        command: Sequence[str],
+        cwd: Path,
+        env: Mapping[str, str],
+        heritage: Heritage = FROM_DAEMON,
     ) -> subprocess.Popen[bytes]:
         """Start a process with three pipes, as the leader of a new, watched group."""
+        try:
+            return self._spawn(command, cwd, env, heritage)
+        except OSError as error:
+            if error.errno != errno.ENOEXEC:
+                raise
+        return self._spawn([*BY_SHELL, *command], cwd, env, heritage)
+
+    def _spawn(
+        self, command: Sequence[str], cwd: Path, env: Mapping[str, str], heritage: Heritage
+    ) -> subprocess.Popen[bytes]:
+        def prepare() -> None:
+            # The child announces itself, so there is no moment at which it runs unwatched.
+            self._announce(pipe)
+            assume(heritage)
+
         with self._lock:
             pipe = self._pipe()
             self._spawning_thread = get_ident()
@@ -52,17 +74,19 @@ class Watcher:
                     command,
                     cwd=cwd,
                     env=env,
-                    umask=umask,
+                    umask=heritage.umask,
                     bufsize=0,
                     stdin=subprocess.PIPE,
                     stdout=subprocess.PIPE,
                     stderr=subprocess.PIPE,
                     start_new_session=True,
-                    # The child announces itself, so there is no moment at which it runs unwatched.
-                    preexec_fn=lambda: self._announce(pipe),
+                    preexec_fn=prepare,
                 )
                 self._groups.add(process.pid)
                 return process
+            except subprocess.SubprocessError:  # `prepare` has failed, and cannot say why.
+                check_folder(str(cwd), heritage)
+                raise OSError(errno.EPERM, "its process could not be set up") from None
             finally:
                 self._spawning_thread = None
                 self._publish()

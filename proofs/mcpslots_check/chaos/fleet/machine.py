@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, Final
 
 from mcpslots.config.fleet import Tls
+from mcpslots.core.heritage import FROM_DAEMON, Heritage
 from mcpslots.host.interface import ChildListener
 from mcpslots_check.chaos.host.clock import Clock, Timer
 from mcpslots_check.chaos.host.machine import SimulatedMachine
@@ -76,9 +77,9 @@ class FleetMachine(SimulatedMachine):
         folder: str,
         env: Mapping[str, str],
         listener: ChildListener,
-        umask: int = -1,
+        heritage: Heritage = FROM_DAEMON,
     ) -> Process:
-        process = super().spawn(command, folder, env, listener, umask)
+        process = super().spawn(command, folder, env, listener, heritage)
         if self._deadline is not None and self.uptime() >= self._deadline:
             process.exit(-SIGKILL)
         return process

@@ -7,6 +7,7 @@ from collections.abc import Callable, Mapping, Sequence
 from itertools import count
 from typing import Any, Final
 
+from mcpslots.core.heritage import FROM_DAEMON, Heritage
 from mcpslots.host.interface import ChildListener
 from mcpslots.host.real.pipes import Receiver
 from mcpslots_check.chaos.host.clock import Clock, Timer
@@ -74,7 +75,7 @@ class SimulatedMachine:
         folder: str,
         env: Mapping[str, str],
         listener: ChildListener,
-        umask: int = -1,
+        heritage: Heritage = FROM_DAEMON,
     ) -> Process:
         if "\0" in "".join([*command, folder, *env, *env.values()]):
             raise ValueError("embedded null byte")
