@@ -119,7 +119,8 @@ class LocalLife(Life, Program):
         if server.suffers("noise"):
             data = server.chance.choice(_NOISE) + data
             process.complain(server.chance.choice(_NOISE))
+        arrivals: list[float] = []  # of the end of each line
         for piece in torn(data, server.chance) if server.suffers("torn line") else (data,):
-            arrival = process.print(piece, server.chance.choice(_LATENCY))
-        for message in said:
+            arrivals += [process.print(piece, server.chance.choice(_LATENCY))] * piece.count(b"\n")
+        for message, arrival in zip(said, arrivals[-len(said) :], strict=False):
             self._sent(*message, arrival)
