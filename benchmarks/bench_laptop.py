@@ -120,7 +120,6 @@ def main():
     install(PYTHON_SERVERS, "mcp-server-git==2026.10.19", "mcp-server-time==2026.10.19")
     with tempfile.TemporaryDirectory() as folder, new_user(Path(folder)) as user:
         (user.workspace / "node_modules").symlink_to(ROOT / "tests/interop/node_modules")
-        user.configure("drain-delay = 0")
         session(user, through_run=True)  # This fills the catalog, which the next daemon reads.
         user.run("stop")
         shim = wrapped("memory", servers(user.workspace)["memory"])

@@ -32,19 +32,24 @@ def workspace_plan(
 
 
 def user_plan() -> Plan:
-    plan = _plan(None, None, {}, {})
+    # Whoever restarts a client expects fresh servers, such as after editing a server's code.
+    plan = _plan(None, None, {}, {}, default_drain=0)
     settings = replace(plan.settings, start_timeout=_START_TIMEOUT, call_timeout=_CALL_TIMEOUT)
     return replace(plan, settings=settings)
 
 
 def _plan(
-    budget: str | None, mode: str | None, flags: Mapping[str, float], etcd_flags: Mapping[str, Any]
+    budget: str | None,
+    mode: str | None,
+    flags: Mapping[str, float],
+    etcd_flags: Mapping[str, Any],
+    default_drain: float = Settings().drain,
 ) -> Plan:
     config = read_user_config(config_path())
     chosen, values = read_settings(budget, mode, filed=config.budget), {**config.limits, **flags}
     processes = int(values.get("max-processes", Limits().processes))
     memory = int(values.get("max-memory") or total_memory() // 2)
-    drain = values.get("drain-delay", Settings().drain)
+    drain = values.get("drain-delay", default_drain)
     cluster = read_cluster(**{**config.etcd, **etcd_flags})
     if cluster is not None:
         check_budget(chosen)

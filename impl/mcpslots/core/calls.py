@@ -12,7 +12,17 @@ from mcpslots.core.effects import Refusal, Reply, Tell, Write
 from mcpslots.core.errors import MemoryLimitError, PoolError, ProcessLimitError
 from mcpslots.core.placement import CALL_TOOL
 from mcpslots.core.scheduler.effects import CancelTimer, SetTimer, Timer
-from mcpslots.core.state import Call, Caller, Client, Errand, Instance, Process, Question, State
+from mcpslots.core.state import (
+    Call,
+    Caller,
+    Client,
+    Errand,
+    Instance,
+    Process,
+    Question,
+    State,
+    Watch,
+)
 from mcpslots.protocol import headers, jsontext
 from mcpslots.protocol.eras import LISTEN
 from mcpslots.protocol.messages import (
@@ -27,6 +37,7 @@ from mcpslots.protocol.messages import (
 )
 
 TOKEN_PATH: Final = ("params", "_meta", "progressToken")
+STALL_PATIENCE: Final = 5.0
 
 
 def register(process: Process, caller: Caller) -> int:
@@ -63,6 +74,19 @@ def send(state: State, client: Client, call: Call, instance: Instance, text: str
         _clear_timer(state, client, call)
     else:
         set_timer(state, client, call, timeout_of(state, instance))
+        if process.watch == "off" and _is_shared_by_readers(instance, process):
+            watch(state, instance, "on")
+
+
+def watch(state: State, instance: Instance, how: Watch) -> None:
+    """Have `stalls.py` look at the process after a while."""
+    assert instance.process is not None
+    instance.process.watch = how
+    state.effects.append(SetTimer(Timer("stall", instance.key), STALL_PATIENCE))
+
+
+def _is_shared_by_readers(instance: Instance, process: Process) -> bool:
+    return len(process.served) > 1 and instance.definition.sharing == "reads"
 
 
 def tool_of(message: Message) -> str:
@@ -144,6 +168,7 @@ def withdraw(state: State, client: Client, call: Call, reason: object = None) ->
         state.effects.append(SetTimer(timer, timeout_of(state, instance)))
     else:
         del instance.process.calls[wire_id]
+        instance.process.was_abandoned |= call.message.method != LISTEN
     params = {"requestId": wire_id} | ({"reason": reason} if isinstance(reason, str) else {})
     state.effects.append(Write(instance.key, request(None, CANCELLED, params)))
 

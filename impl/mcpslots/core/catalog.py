@@ -1,7 +1,7 @@
 """What the hub has learnt about each definition, so that it can answer with no process.
 
-An old-era answer comes with no promise, so it is served as a guess that the next start corrects.
-A stateless one says for how long it is good, and is served only that long.
+An answer of the handshake era comes with no promise, so it is served as a guess that the next start
+corrects. A stateless one says for how long it is good, and is served only that long.
 """
 
 from dataclasses import dataclass, field
@@ -12,8 +12,8 @@ from mcpslots.protocol import jsontext
 from mcpslots.protocol.messages import Message
 
 MAX_ANSWERS: Final = 64  # of one definition
-# A server that learns the stateless era shows that to nobody who does not ask again.
-REFUSAL_LIFE: Final = 24 * 3600.0
+# A server shows what it has gained, such as a tool or an era, to nobody who does not ask again.
+LIFE_OF_A_GUESS: Final = 24 * 3600.0
 
 
 class Topic(NamedTuple):
@@ -45,9 +45,8 @@ class Known:
             return None
         cursor = request.params.get("cursor")
         page = next((text for wanted, text in stored.pages if wanted == cursor), None)
-        if page is None or (
-            stored.life is not None and not 0 <= now - stored.received < stored.life
-        ):
+        life = LIFE_OF_A_GUESS if stored.life is None else stored.life
+        if page is None or not 0 <= now - stored.received < life:
             return None
         if stored.life is not None:
             left = int(1000 * (stored.received + stored.life - now))
@@ -66,6 +65,13 @@ class Known:
         """Stop serving an answer. It is kept, to tell whether the next one differs."""
         if topic in self.answers:
             self.answers[topic] = self.answers[topic]._replace(life=0)
+
+    def doubt_all(self, method: str) -> bool:
+        """Stop serving a list to any kind of client. Return whether it was still being served."""
+        topics = [it for it in self.answers if it.method == method and self.answers[it].life != 0]
+        for topic in topics:
+            self.doubt(topic)
+        return bool(topics)
 
 
 def life_of(reply: Message) -> float:

@@ -123,10 +123,10 @@ def _advance(state: State, client: Client, call: Call) -> Wait:
             _report_loss(state, client, call, instance, cause)
             return None
     if process is None or hello is None:
-        if not client.is_lease and _answer_asleep(state, client, call, instance, is_greeting):
-            return None
         if process is not None and not process.errands:
             greeting.greet(state, instance, client)
+        if not client.is_lease and _answer_asleep(state, client, call, instance, is_greeting):
+            return None
         return "process"
     if is_greeting and hello.error and not process.calls:
         process.hello = None  # It was turned down before, and tries again.
@@ -156,6 +156,8 @@ def _note_greeting(state: State, client: Client, message: Message) -> None:
         client.greeting = house
     elif not _is_committed(state, client):
         client.greeting = eras.greeting_of(message) or client.greeting or house
+    elif client.greeting is None:  # It is a later lease of a process that holds state.
+        client.greeting = house
 
 
 def _serve_as_house(state: State, client: Client, call: Call, hello: Message) -> bool:
@@ -238,12 +240,12 @@ def _place(state: State, client: Client, call: Call, instance: Instance, process
         instances.move_out(state, client)
         return None
     if placement == "take over" and definition.incidental:
-        instances.take_over_afresh(state, instance, client)
+        instances.take_over(state, instance, client)
         return None
     if is_write and not process.has_state and False in process.surveyed.values():
         return "process"  # The lists for the catalog must not show this client's state.
     if placement == "take over":
-        instances.take_over(state, instance, client.session)
+        instances.take_over(state, instance, client)
     process.has_state |= is_write
     _send(state, client, call, instance, process)
     return None

@@ -6,11 +6,12 @@ served no other session, since any earlier call may have caused them.
 """
 
 from typing import Final
+from urllib.parse import unquote
 
 from mcpslots.core import calls, greeting, instances, lists, roots, tasks
 from mcpslots.core.dispatch import LOG_LEVELS
 from mcpslots.core.effects import Log, Store, Tell, Write
-from mcpslots.core.placement import SUBSCRIBE
+from mcpslots.core.placement import SUBSCRIBE, UPKEEP
 from mcpslots.core.scheduler.effects import CancelTimer, Timer
 from mcpslots.core.state import Call, Client, Instance, Process, Question, State
 from mcpslots.protocol import jsontext
@@ -62,6 +63,8 @@ def call_of(state: State, process: Process, wire_id: object) -> tuple[Client, Ca
 
 def _take_reply(state: State, instance: Instance, process: Process, reply: Message) -> None:
     wire_id = number_of(reply.id) or 0
+    if process.watch == "pinged":
+        process.watch = "on"
     is_unnamed = reply.id is None and (not process.hello or reply.error.get("code") == PARSE_ERROR)
     if is_unnamed and len(process.calls) + len(process.errands) == 1:
         # A server that could not read a request cannot name it, but there is only one.
@@ -90,6 +93,9 @@ def _take_reply(state: State, instance: Instance, process: Process, reply: Messa
     else:
         if task is not None:
             _note_task(state, process, client, call, task)
+        if process.has_state and call.message.method not in UPKEEP:
+            # Resources are often data that a call has just saved, and no server need announce them.
+            lists.doubt(state, instance, lists.RESOURCES)
         calls.finish(state, client, call, _amended(state, process, client, call, reply))
 
 
@@ -131,7 +137,7 @@ def _note_task(state: State, process: Process, client: Client, call: Call, task:
 def _claim(state: State, instance: Instance, process: Process) -> bool:
     """The process has begun a dialogue with a client. Returns whether it may go on with it."""
     if instance.owner is None and instance.definition.sharing != "all":
-        sessions = {state.clients[id].session for id in instance.clients}
+        clients = [state.clients[id] for id in instance.clients]
         if len(process.served) > 1:
             state.known(instance.definition).asks_questions = True
             state.effects.append(Store(instance.definition))
@@ -140,9 +146,11 @@ def _claim(state: State, instance: Instance, process: Process) -> bool:
                 instances.find(state, client, client.greeting or instance.greeting)
             for id in list(instance.clients):
                 instances.detach(state, state.clients[id])
-        if len(process.served) != 1 or process.served[0] not in sessions:
+        owner = next((it for it in clients if process.served == (it.session,)), None)
+        if owner is not None:
+            instances.take_over(state, instance, owner)
+        if owner is None or instance.process is not process:
             return False
-        instances.take_over(state, instance, process.served[0])
     process.has_state = True
     state.unsettled_instances[instance.key] = None
     return True
@@ -150,6 +158,8 @@ def _claim(state: State, instance: Instance, process: Process) -> bool:
 
 def _take_question(state: State, instance: Instance, process: Process, question: Message) -> None:
     is_claimed = _claim(state, instance, process)
+    if instance.process is not process:
+        return  # The call runs again on a process that has its client's variables.
     client = _addressee(state, instance, process, question) if is_claimed else None
     if client is None:
         text = "This server is shared, and mcpslots cannot tell which client the request is for."
@@ -227,6 +237,7 @@ def _hears(client: Client, log: Message) -> bool:
 
 def _is_within(uri: str, subscribed: str) -> bool:
     """Whether an update concerns a subscription. It may name a part of the subscribed resource."""
+    uri, subscribed = unquote(uri), unquote(subscribed)
     rest = uri[len(subscribed) :]
     return uri.startswith(subscribed) and (rest[:1] in "/?#" or subscribed[-1:] in "/?#")
 

@@ -4,7 +4,7 @@ import re
 from typing import Final
 
 from mcpslots.core import calls, instances, lists, processes, roots
-from mcpslots.core.catalog import REFUSAL_LIFE, Stored, Topic, life_of
+from mcpslots.core.catalog import Stored, Topic, life_of
 from mcpslots.core.definition import is_misleading
 from mcpslots.core.effects import Halt, Launch, Measure, Store, Tell, Write
 from mcpslots.core.environment import names_conversation
@@ -161,13 +161,9 @@ def _take_hello(state: State, instance: Instance, sent: Message, hello: Message)
 def _remember(state: State, instance: Instance, sent: Message, hello: Message) -> None:
     if names_conversation(hello.text, instance.definition.incidental):
         return
-    life: float | None = None
-    if hello.error:
-        if sent.method != DISCOVER or not eras.is_legacy_refusal(hello):
-            return
-        life = REFUSAL_LIFE
-    elif sent.method == DISCOVER:
-        life = life_of(hello)
+    if hello.error and (sent.method != DISCOVER or not eras.is_legacy_refusal(hello)):
+        return
+    life = life_of(hello) if sent.method == DISCOVER and not hello.error else None
     known, topic = state.known(instance.definition), Topic(instance.greeting.key, sent.method)
     stored = Stored(((None, hello.with_id("0")),), state.now, life)
     if known.store(topic, stored):

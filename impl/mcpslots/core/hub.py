@@ -34,6 +34,7 @@ from mcpslots.core import (
     roots,
     sessions,
     sleep,
+    stalls,
 )
 from mcpslots.core.effects import Effect, ScopedEvent, Store
 from mcpslots.core.errors import ServerStartError
@@ -142,7 +143,7 @@ def _undelivered(state: State, event: events.Undelivered) -> None:
 def _failed(state: State, event: events.Failed) -> None:
     instance = _running(state, event.key)
     if instance and event.is_expiry:
-        processes.end(state, instance, event.cause, unrun=event.unrun)
+        processes.end(state, instance, event.cause, unrun=event.unrun, is_expiry=True)
         state.scheduler.replace(event.key)
     elif instance:
         greeting.fail(state, instance, event.cause, unrun=event.unrun)
@@ -259,6 +260,7 @@ _PROCESS_TIMERS: Final = {
     "greeting": greeting.timed_out,
     "probe": greeting.probe_timed_out,
     "settle": roots.end_settling,
+    "stall": stalls.look,
     "survey": lists.stop_waiting,
 }
 _HANDLERS: Final[dict[type, Callable[[State, Any], None]]] = {

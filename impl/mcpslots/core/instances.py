@@ -80,18 +80,18 @@ def create(
     return instance
 
 
-def take_over(state: State, instance: Instance, session: str) -> None:
-    """Give a shared instance to one session. Its other clients have had no call on it."""
+def take_over(state: State, instance: Instance, client: Client) -> None:
+    """Give a shared instance to the client's session. Its other clients have had no call on it.
+
+    The process is replaced if it lacks some of the client's variables.
+    """
+    session, instance.definition = client.session, client.definition
     _set_owner(state, instance, session)
     _detach_all(state, (id for id in instance.clients if state.clients[id].session != session))
-
-
-def take_over_afresh(state: State, instance: Instance, client: Client) -> None:
-    """Take a shared instance over, and replace its process, which lacks some of the variables."""
-    take_over(state, instance, client.session)
-    calls.recall(state, client, list(client.sent.values()))
-    instance.definition = client.definition
-    processes.replace(state, instance, "its client needs a process with its own variables")
+    instance.is_leased = _is_kept_by_lease_alone(state, client)
+    if client.definition.incidental:
+        calls.recall(state, client, list(client.sent.values()))
+        processes.replace(state, instance, "its client needs a process with its own variables")
 
 
 def move_out(state: State, client: Client) -> None:
@@ -132,7 +132,7 @@ def attach(state: State, client: Client, instance: Instance) -> None:
     detach(state, client)
     client.instance = instance.key
     instance.clients[client.id] = None
-    instance.is_leased = client.is_lease
+    instance.is_leased = _is_kept_by_lease_alone(state, client)
     state.unsettled_instances[instance.key] = None
     if instance.hello is not None:
         renew_subscriptions(state, instance, [client])
@@ -190,12 +190,24 @@ def settle(state: State, instance: Instance) -> None:
             del state.sessions[instance.owner].instances[key]
 
 
+def _is_kept_by_lease_alone(state: State, client: Client) -> bool:
+    """A session that has discovered a server keeps its state there, on whichever instance."""
+    return client.is_lease and not any(
+        key.name == client.definition.name and client.session in state.instances[key].discoverers
+        for key in state.sessions[client.session].instances
+    )
+
+
 def _linger(state: State, instance: Instance) -> float:
     hello, process, drain = instance.hello, instance.process, state.settings.drain
+    if hello and hello.error and instance.clients:
+        return HANDOVER
     if hello and hello.error:
-        return min(drain, HANDOVER) if _is_handed_over(instance) or instance.clients else 0
+        return min(drain, HANDOVER) if _is_handed_over(instance) else 0
     if instance.clients:
         return state.settings.idle
+    if process and process.served and hello is None:
+        return 0  # Its clients have given up on its start, so the next one gets a new try.
     is_spent = instance.owner is None and state.known(instance.definition).asks_questions
     return 0 if is_spent or (process and process.roots_wanted) else drain
 

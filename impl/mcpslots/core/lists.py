@@ -13,6 +13,7 @@ from mcpslots.protocol.eras import INITIALIZE, LISTS
 from mcpslots.protocol.messages import METHOD_NOT_FOUND, Message, member, request
 
 TOOLS: Final = "tools/list"
+RESOURCES: Final = "resources/list"
 PATIENCE: Final = 5.0  # After that, calls go on, and a tool that is not known counts as a write.
 MAX_PAGES: Final = 100
 MAX_STORED: Final = 2 * 2**20  # characters of one list
@@ -47,6 +48,11 @@ def take_page(state: State, instance: Instance, errand: Errand, reply: Message) 
         process.tools.clear()
         for _, page in pages:
             note_tools(process, page)
+        process.is_short_of_tools = process.is_short_of_tools is not False and _lacks_tools(
+            state, instance
+        )
+        if process.is_short_of_tools:
+            return  # Calls wait until it announces more tools, or the survey's time is up.
     is_whole = not cursor and (not reply.error or reply.error["code"] == METHOD_NOT_FOUND)
     if not process.has_state:
         _store(state, instance, method, pages if is_whole else ())
@@ -57,8 +63,13 @@ def take_page(state: State, instance: Instance, errand: Errand, reply: Message) 
 
 
 def stop_waiting(state: State, instance: Instance) -> None:
-    assert instance.process is not None
-    instance.process.surveyed = dict.fromkeys(instance.process.surveyed, True)
+    process = instance.process
+    assert process is not None
+    process.surveyed = dict.fromkeys(process.surveyed, True)
+    if process.is_short_of_tools:  # It has lost them for good, so the catalog must follow.
+        process.is_short_of_tools = False
+        del process.surveyed[TOOLS]
+        survey(state, instance, TOOLS)
     state.wake(instance)
 
 
@@ -79,13 +90,24 @@ def note_change(state: State, instance: Instance, capability: str) -> None:
     """
     process = instance.process
     assert process is not None
+    if capability == "tools" and process.is_short_of_tools:
+        process.is_short_of_tools = None
+        _ask(state, instance, TOOLS, ())
     for method in [method for method, offered in LISTS.items() if offered == capability]:
+        if process.has_state:
+            doubt(state, instance, method)  # The change may last, as after a login.
         if process.surveyed.get(method):
             del process.surveyed[method]
             process.lacks_lists = True
             if not process.has_state:
                 state.known(instance.definition).doubt(instance.topic(method))
                 state.effects.append(Store(instance.definition))
+
+
+def doubt(state: State, instance: Instance, method: str) -> None:
+    """Have the next client that wants this list ask the server."""
+    if state.known(instance.definition).doubt_all(method):
+        state.effects.append(Store(instance.definition))
 
 
 def change_notice(capability: str) -> str:
@@ -104,6 +126,20 @@ def announce_change(state: State, client: Client) -> None:
             else capability == "tools"
         ):
             state.effects.append(Tell(client.id, change_notice(capability)))
+
+
+def _lacks_tools(state: State, instance: Instance) -> bool:
+    """Whether a fresh process lacks tools that clients know. Some servers add theirs late."""
+    process, hello = instance.process, instance.hello
+    assert process is not None and hello is not None
+    stored = state.known(instance.definition).answers.get(instance.topic(TOOLS))
+    may_add = member(member(hello.result, "capabilities"), "tools").get("listChanged") is True
+    if stored is None or stored.life is not None or not may_add:
+        return False
+    earlier = Process()
+    for _, page in stored.pages:
+        note_tools(earlier, Message(page))
+    return not earlier.tools.keys() <= process.tools.keys()
 
 
 def _ask(
@@ -129,6 +165,8 @@ def _store(
         texts = ()
     is_stateless = eras.is_stateless(instance.hello)
     life = min(map(life_of, (page for _, page in pages)), default=0) if is_stateless else None
+    if method == TOOLS and len(pages) == 1 and pages[0][1].result.get("tools") == []:
+        life = 0  # With no tool to call, nothing would ever wake the server to correct this.
     has_changed = known.store(topic, Stored(texts, state.now, life))
     state.effects.append(Store(instance.definition))
     if has_changed and not is_stateless:

@@ -12,7 +12,7 @@ from mcpslots.protocol.eras import LISTEN
 from mcpslots.protocol.messages import LOG, SERVER_UNAVAILABLE, request
 
 MAX_RUNS: Final = 3  # of a request that its server never gets to run
-PROCESS_TIMERS: Final = ("greeting", "probe", "settle", "survey")
+PROCESS_TIMERS: Final = ("greeting", "probe", "settle", "stall", "survey")
 
 
 def end(
@@ -21,6 +21,8 @@ def end(
     cause: str,
     halt: Halt | None = None,
     unrun: Collection[int] = (),
+    *,
+    is_expiry: bool = False,
 ) -> list[Client]:
     """Stop the process, and fail its calls. The caller tells the scheduler, if that is news to it.
 
@@ -55,7 +57,7 @@ def end(
     if process.has_state:
         instance.has_changed = True
         if not has_told:
-            _report_loss(state, instance, cause)
+            _report_loss(state, instance, cause, is_our_doing=halt is None and not is_expiry)
     state.wake(instance)
     return suspects
 
@@ -78,13 +80,14 @@ def replace(state: State, instance: Instance, cause: str) -> None:
     state.scheduler.replace(instance.key)
 
 
-def _report_loss(state: State, instance: Instance, cause: str) -> None:
+def _report_loss(state: State, instance: Instance, cause: str, *, is_our_doing: bool) -> None:
     if instance.owner is None or not _is_state_wanted(instance):
         return
-    if not instance.definition.is_remote:
+    has_session = instance.greeting.era == "handshake"
+    if not instance.definition.is_remote or (has_session and is_our_doing):
         instance.lost = cause
-    elif instance.greeting.era == "handshake":
-        # The protocol has a client of a remote server begin anew by itself, so its calls go on.
+    elif has_session:
+        # A client of its own would begin a new session and go on, as the protocol tells it to.
         data = f"The session with MCP server {instance.key.name!r} has ended, because {cause}."
         warning = request(None, LOG, {"level": "warning", "logger": "mcpslots", "data": data})
         for id in instance.clients:

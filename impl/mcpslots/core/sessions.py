@@ -44,6 +44,8 @@ def discover(state: State, event: Discover) -> None:
             )
             instance.discoverers[event.session] = state.unsettled_instances[instance.key] = None
             state.sessions[event.session].instances[instance.key] = None
+            for own in instances.own_instances(state, event.session, definition):
+                own.is_leased, state.unsettled_instances[own.key] = False, None
             passes.setdefault(instance.key.scope, []).append(instance.key)
     for scope, keys in passes.items():
         state.scheduler.discover(scope, keys)

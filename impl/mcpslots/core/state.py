@@ -3,7 +3,7 @@
 from collections import OrderedDict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Final, NamedTuple
+from typing import Final, Literal, NamedTuple, TypeAlias
 
 from mcpslots.core.catalog import Known, Topic
 from mcpslots.core.definition import Definition
@@ -19,6 +19,11 @@ from mcpslots.protocol.headers import Headers, Mirrors
 from mcpslots.protocol.messages import Message, RequestId
 
 MAX_KNOWN: Final = 1000  # definitions in the catalog; sessions can bring ever new ones
+# A server may print messages that it got from elsewhere. Their small ids must not pass for ours.
+FIRST_WIRE_ID: Final = 731_000_001
+
+# Whether a process is watched for a stall, and whether it has been silent since a ping.
+Watch: TypeAlias = Literal["off", "on", "pinged"]
 
 
 @dataclass(frozen=True, slots=True)
@@ -117,7 +122,7 @@ class Tool(NamedTuple):
 class Process:
     """What the hub knows about an instance's present process. A restart makes a new one."""
 
-    last_id: int = 0
+    last_id: int = FIRST_WIRE_ID - 1
     hello: Message | None = None
     is_awake: bool = False  # it has answered a ping, though not its greeting
     is_measured: Label[bool] = False
@@ -130,6 +135,10 @@ class Process:
     lacks_lists: bool = True  # some that it offers are neither known nor asked for
     surveyed: Unordered[dict[str, bool]] = field(default_factory=dict)  # True once it is over
     tools: Unordered[dict[str, Tool]] = field(default_factory=dict)
+    # It lacks tools that the catalog has, and may yet add them. None until it has listed its tools.
+    is_short_of_tools: bool | None = None
+    watch: Watch = "off"
+    was_abandoned: bool = False  # it may still be working on a call that nobody waits for
     served: tuple[str, ...] = ()  # sessions; two are as good as many
     has_state: bool = False  # it has run something that is not read-only
     log_level: str | None = None

@@ -75,7 +75,8 @@ def _secrets(definition: Definition) -> list[str]:
 def _encode(known: Known, secrets: list[str], now: float) -> bytes:
     numbers = {secret: f"\0{number}\0" for number, secret in enumerate(secrets)}
     pattern = re.compile("|".join(map(re.escape, secrets)) or "(?!)")
-    answers = _answers(known, lambda text: pattern.sub(lambda match: numbers[match[0]], text))
+    plain = Known({it: kept for it, kept in known.answers.items() if not _hides(kept, pattern)})
+    answers = _answers(plain, lambda text: pattern.sub(lambda match: numbers[match[0]], text))
     entry = {
         "saved": now,
         "asksRoots": known.asks_roots,
@@ -86,6 +87,16 @@ def _encode(known: Known, secrets: list[str], now: float) -> bytes:
     return json.dumps(
         {"version": VERSION, "check": _check(entry, secrets), "entry": entry}
     ).encode()
+
+
+def _hides(stored: Stored, secret: re.Pattern[str]) -> bool:
+    """Whether an answer spells a secret with unusual escapes, which no number could stand for."""
+    return any(
+        len(secret.findall(json.dumps(json.loads(page), ensure_ascii=False)))
+        > len(secret.findall(page))
+        for _, page in stored.pages
+        if "\\" in page
+    )
 
 
 def _decode(data: bytes, secrets: list[str], now: float) -> Known | None:

@@ -5,7 +5,7 @@ vain. So a reply that is sloppy is put right, and one that is past repair become
 """
 
 import re
-from typing import Final, NamedTuple
+from typing import Any, Final, NamedTuple
 
 from mcpslots.protocol import jsontext
 from mcpslots.protocol.messages import (
@@ -20,6 +20,7 @@ from mcpslots.protocol.messages import (
 )
 
 MAX_BATCH: Final = 1000
+MAX_DEPTH: Final = 500  # Near Python's own limit, a message could be read once and not again.
 OVER_THE_LIMIT: Final = f"over the limit of {MAX_MESSAGE_BYTES >> 20} MiB"
 
 # The id of a reply stands before or after its result, so the two ends of the text show it.
@@ -81,7 +82,7 @@ def from_server(text: str) -> list[Message]:
             start = head.start()
             is_noisy = is_noisy or bool(text[position:start].strip("[, "))
         try:
-            message = Message(text, start)
+            message = _not_too_deep(Message(text, start))
         except (ValueError, RecursionError) as error:
             why = "it is nested too deeply" if isinstance(error, RecursionError) else str(error)
             if reply := _error_for(text[start:], f"The server's reply cannot be read: {why}."):
@@ -106,10 +107,23 @@ def _batch(text: str) -> list[Message | None]:
     return [Message(text, start) if text[start] == "{" else None for _, start, _ in spans]
 
 
+def _not_too_deep(message: Message) -> Message:
+    """Raise RecursionError, as the parser does, if the message is nested past the limit."""
+    if message.text.count("[") + message.text.count("{") <= MAX_DEPTH:
+        return message
+    level: list[Any] = [message.body]
+    for _ in range(MAX_DEPTH):
+        members = (it.values() if type(it) is dict else it for it in level)
+        level = [it for values in members for it in values if type(it) in (dict, list)]
+        if not level:
+            return message
+    raise RecursionError
+
+
 def _checked(message: Message | None) -> Message | Invalid:
     if message is None:
         return Invalid(INVALID_REQUEST, "Invalid message: a message must be a JSON object.")
-    if (why := defect(message)) is None:
+    if (why := defect(_not_too_deep(message))) is None:
         return message
     has_id = "method" in message.body and is_id(message.id)
     return Invalid(

@@ -27,7 +27,7 @@ from mcpslots_spec import capacity
 
 def check(rig: Rig) -> Iterator[str]:
     is_still = not rig.happenings()
-    is_at_rest = is_still and not rig.lack_of_room()
+    is_at_rest = is_still and not rig.lack_of_room() and not rig.is_stuck_by_itself()
     for client in rig.clients.values():
         observer.check(client, is_at_rest=is_at_rest and client.phase != "gone")
     require("capacity", [capacity.limits_hold], _capacity_view(rig), view_words)

@@ -126,7 +126,7 @@ def _write(rig: Rig, effect: fx.Write, message: Message) -> None:
     if message.method in (INITIALIZE, DISCOVER) and not process.server.era:
         process.greeting = message.id
     output, ran = process.server.receive(message, rig.tasks.get(key.name, frozenset()))
-    process.output += output
+    process.output += [] if process.stuck_by else output
     if message.method == "tasks/list":
         rig.runs[key.name] = rig.runs.get(key.name, 0) + 1
     if ran is not None:
@@ -165,6 +165,8 @@ def _halt(rig: Rig, effect: fx.Halt, event: events.Event) -> None:
     is_asked = type(event) in (events.Failed, events.Restart, events.Rest)
     is_asked |= type(event) is events.Sleep and event.may_lose_state
     is_asked |= rig.entry.evictable or is_outdated(rig, process)
+    if type(event) is events.Fired and event.timer.kind == "stall" and not process.stuck_by:
+        refute(ONLY_WHILE_USED, f"{words(effect.key)} is only slow, and is taken to be stuck.")
     if not is_asked and (holders := observer.holders_of(rig.clients, process.server)):
         refute(NEVER_EVICTED, f"{words(effect.key)} held the state of {holders[0].name}.")
     if not is_asked and _should_run_on(rig, process, event):
@@ -173,14 +175,17 @@ def _halt(rig: Rig, effect: fx.Halt, event: events.Event) -> None:
         refute(CAUSES, f"This does not quote the server's first refusal: {effect}")
     if rig.scenario.quirks == "future" and FUTURE not in str(effect.cause):
         refute(CAUSES, f"This does not name the server's revision: {effect}")
-    is_remote = effect.key.transport != "stdio"
-    for client in observer.holders_of(rig.clients, process.server) if is_remote else ():
+    # If a remote server itself ends a session, its client is only told, and goes on in a new one.
+    is_renewed = effect.key.transport != "stdio" and (
+        type(event) is events.Failed or process.server.era != "handshake"
+    )
+    for client in observer.holders_of(rig.clients, process.server) if is_renewed else ():
         is_told = client.profile.era == "handshake" and not client.open_calls
         rig.lines[client.name].is_owed_notice = is_told
     process.is_stopping, process.cause, rig.is_undisturbed = True, effect.cause, False
     process.output.clear()
     observer.note_end(rig.clients, process.server)
-    if is_remote or rig.entry.shared or rig.entry.evictable:
+    if is_renewed or rig.entry.shared or rig.entry.evictable:
         for client in rig.clients.values():
             client.record.is_owed_warning = client.may_be_warned = False
 

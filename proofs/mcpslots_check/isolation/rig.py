@@ -35,6 +35,7 @@ class Process:
     is_stopping: bool = False
     cause: str | None = None
     awaits_roots: bool = False  # It is known to ask for them, and its time to do so is not up.
+    stuck_by: str = ""  # the client whose call has blocked it for good
     size: int = 0  # once it has been measured
 
     @property
@@ -124,7 +125,13 @@ class Rig:
             if kinds is _SHORT_TIMERS or not moves:
                 due = [timer for timer in self.timers if timer.kind in kinds]
                 moves += [Move("timer", (timer,)) for timer in sorted(due, key=str)]
-        return moves
+        stalls = (Timer("stall", key) for key, it in self.alive if it.stuck_by)
+        return moves or [Move("timer", (timer,)) for timer in stalls if timer in self.timers]
+
+    def is_stuck_by_itself(self) -> bool:
+        """Whether one client alone waits, for a call that would block its private server too."""
+        waiting = [name for name, line in self.lines.items() if line.open]
+        return any(waiting == [it.stuck_by] for _, it in self.alive)
 
     def lack_of_room(self) -> str | None:
         """Which limit the processes have reached while a call may be waiting for its timer."""
@@ -141,7 +148,7 @@ class Rig:
                 yield Move("exit", (key,))
             elif process.output:
                 yield Move("read", (key,))
-            else:
+            elif not process.stuck_by:
                 yield from (Move("go on", (key, id)) for id in process.server.able_jobs)
         for name, client in self.clients.items():
             if client.questions and client.phase != "gone" and self.lines[name].actor.names_roots:

@@ -184,6 +184,21 @@ FEATURES = [
         ),
     ),
     Scenario(
+        "terminals and a question",
+        (
+            Actor("list, wait, !idle", terminal="first"),
+            Actor("after a, ask, wait, !restart, wait, read, wait, write", terminal="second"),
+        ),
+    ),
+    Scenario(
+        "a stuck read", (Actor("read"), Actor("after a, read, !stick"), Actor("after b, read"))
+    ),
+    Scenario(
+        "a stuck read that is given up",
+        (Actor("after c, read"), Actor("read"), Actor("after b, read, !stick, leave")),
+    ),
+    Scenario("slow reads", two("read", "read"), "stall stall stall"),
+    Scenario(
         "log levels",
         two("level, read, write, wait, !crash, wait, write, wait, write", "after a, quiet, write"),
     ),
@@ -303,6 +318,11 @@ FEATURES = [
     Scenario("an old remote server", one("write, wait, !expiry, read"), entry=Entry("sse")),
     Scenario(
         "a lost greeting", one("read", NEW), "drop-greeting", entry=Entry("http"), is_slow=True
+    ),
+    Scenario(
+        "a remote session that rests",
+        one("write, wait, rest, wait, return, write, wait, read"),
+        entry=Entry("http"),
     ),
     # Leases, discoveries and limits
     Scenario(

@@ -73,6 +73,8 @@ def _check_server(
 
 def _check_users(rig: Rig, shown: status.ServerSnapshot, processes: dict[Key, Process]) -> None:
     """Nothing is on its way, so each open request is a subscription or waits for room."""
+    if any(it.stuck_by for it in processes.values()):
+        return  # Or else it is in flight for good.
     name, clients = shown.name, rig.clients_of(shown.name)
     listening = {mark for it in processes.values() for mark in it.server.listeners.values()}
     waiting = {

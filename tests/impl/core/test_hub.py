@@ -289,3 +289,40 @@ def test_the_warning_of_a_lost_remote_session_is_kept_for_a_client_that_is_not_l
     told = stage.hub.handle(events.Failed(stage.started[0].key, "it expired", is_expiry=True), 0)
     (warning,) = (effect for effect in told if type(effect) is fx.Tell)
     assert warning.must_arrive and "has ended, because it expired" in warning.text
+
+
+def test_a_start_that_its_client_has_given_up_on_is_not_inherited_by_the_next():
+    stage = Stage()
+    greeted = stage.answers.pop("initialize")
+    stage.client().leave()
+    stage.answers["initialize"] = greeted
+    assert "result" in stage.client().replies[1]
+
+
+def test_a_process_whose_probe_is_dropped_is_greeted_though_the_catalog_answers_its_client():
+    stage = Stage()
+    stage.client().leave()
+    stage.wait(60)
+    client = stage.client(greets=False)
+    client.ask("server/discover")
+    assert "result" in client.ask("initialize", **hello())
+    stage.wait(60)
+    assert stage.started[1].got("initialize") and stage.running == ["a"]
+
+
+def test_a_small_id_in_what_a_server_prints_answers_no_call():
+    stage = Stage()
+    client = stage.client()
+    client.call("read")
+    for id in range(1000):
+        stage.started[0].says(id=id, result={"from": "elsewhere"})
+    assert list(client.replies) == [1]
+
+
+def test_an_update_reaches_its_subscriber_however_the_uri_is_escaped():
+    stage = Stage()
+    client = stage.client()
+    client.ask("resources/subscribe", uri="file:///my notes.txt")
+    updated = "notifications/resources/updated"
+    stage.started[0].says(method=updated, params={"uri": "file:///my%20notes.txt"})
+    assert client.got(updated)

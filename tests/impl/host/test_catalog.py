@@ -89,3 +89,11 @@ def test_a_containers_limit_counts_as_the_machines_memory(tmp_path, line, file):
         (tmp_path / path).write_text(f"{text}\n")
     assert total_memory(tmp_path, tmp_path / "own") == 1234
     assert total_memory(tmp_path, tmp_path / "absent") > 2**28
+
+
+def test_an_answer_that_spells_a_secret_with_other_escapes_is_not_stored(files, tmp_path):
+    page = PAGE.replace("hunter2", r"hunter\u0032")
+    files.save(DEFINITION, Known({Topic("g", "initialize"): Stored(((None, page),), 5)}))
+    files.flush()
+    (file,) = (tmp_path / "root/catalog").iterdir()
+    assert "hunter" not in file.read_text() and files.load(DEFINITION) == Known()

@@ -163,3 +163,11 @@ def test_splicing_agrees_with_the_library(others, items, indent):
     assert Message(text).body == json.loads(text)
     kept = json.loads(jsontext.keep(text, ["result", "list"], bool))
     assert kept == {**others, "result": {**others, "list": list(filter(None, items))}}
+
+
+@pytest.mark.parametrize("depth", [500, 501])
+def test_a_message_may_be_nested_500_deep(depth):
+    value = '{"a":' + "[" * (depth - 2) + "]" * (depth - 2) + ',"b":[]}'
+    asked = from_client(f'{{"jsonrpc":"2.0","id":1,"method":"m","params":{value}}}'.encode())
+    (reply,) = from_server(f'{{"jsonrpc":"2.0","id":1,"result":{value}}}')
+    assert ["nested too deeply" in it.text for it in (asked, reply)] == [depth > 500] * 2

@@ -334,3 +334,16 @@ def test_a_program_that_forgets_to_close_ends_cleanly_and_never_loaded_the_sdk(t
     done = subprocess.run([sys.executable, "-c", UNCLOSED_POOL, *server], capture_output=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, b"[]\n", b"")
     assert not server_pids(tmp_path)
+
+
+async def test_a_discovery_keeps_a_sessions_state_from_one_lease_to_the_next(tmp_path):
+    async with McpTransportPool([stdio_server("a", tag=tmp_path)], drain_delay=0) as pool:
+        reader, writer = pool.open_session(), pool.open_session()
+        reader.discover()
+        writer.discover()
+        with await reader.acquire("a") as lease:
+            await pid(lease)
+        with await writer.acquire("a") as lease:
+            await text(lease, "note", text="mine")
+        with await writer.acquire("a") as lease:
+            assert await text(lease, "notes") == "mine"

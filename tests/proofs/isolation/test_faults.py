@@ -13,6 +13,7 @@ from mcpslots.core import (
     placement,
     processes,
     sleep,
+    stalls,
     tasks,
 )
 from mcpslots.core.errors import ServerStartError
@@ -37,6 +38,24 @@ FAULTS = {
         from_server._addressee,
         {"if not is_for_all and not has_served_one": "if False"},
         "readers with equal ids",
+    ),
+    "a reader waits for good behind another's call": Fault(
+        ONE_REPLY, stalls.look, {"else 2": "else 3"}, "a stuck read"
+    ),
+    "a call that its client has given up blocks the next client": Fault(
+        ONE_REPLY, stalls.look, {"1 if": "2 if"}, "a stuck read that is given up"
+    ),
+    "a process that is taken over gets an earlier client's variables": Fault(
+        "isolation/servers-are-treated-well",
+        instances.take_over,
+        {"client.session, client.definition": "client.session, instance.definition"},
+        "terminals and a question",
+    ),
+    "a remote session that the daemon ends is lost with a mere warning": Fault(
+        SILENT,
+        processes._report_loss,
+        {"has_session and is_our_doing": "False"},
+        "a remote session that rests",
     ),
     "a task on disk is anybody's": Fault(
         LEAKS, tasks.masked, {"if not is_anothers(state, client, task)": "if True"}, "tasks"

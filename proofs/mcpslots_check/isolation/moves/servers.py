@@ -174,6 +174,12 @@ def change(rig: Rig) -> None:
         say(rig, key, request(None, "notifications/tools/list_changed"))
 
 
+@move("stick", "{0} gets stuck in {1}, and says nothing more", _jobs)
+def stick(rig: Rig, key: Key, id: int) -> None:
+    process = rig.processes[key]
+    process.stuck_by = owner_of(process.server.jobs[id].request.mark)
+
+
 @move("drop", "{0} will never answer {1}", _jobs)
 def drop(rig: Rig, key: Key, id: int) -> None:
     server = rig.processes[key].server
