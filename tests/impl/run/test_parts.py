@@ -8,12 +8,13 @@ import pytest
 
 from mcpslots.config.errors import ConfigError
 from mcpslots.config.user import UserConfig, read_user_config
-from mcpslots.core.state import Keepsake
+from mcpslots.core.scheduler.effects import Limits
+from mcpslots.core.state import Keepsake, Settings
 from mcpslots.daemon import confinement
 from mcpslots.daemon.journal import Exchange, Journal
 from mcpslots.daemon.scratch import ScratchFile
 from mcpslots.front.mcp.commands import name_for
-from mcpslots.front.plan import PlanWatch
+from mcpslots.front.plan import Plan, PlanWatch
 
 
 @pytest.fixture
@@ -92,11 +93,11 @@ def test_a_mistake_in_the_users_config_is_named(tmp_path, text, said):
 
 def test_a_file_in_the_middle_of_being_saved_is_not_followed(tmp_path):
     (path := tmp_path / "config").write_text("old")
-    watch = PlanWatch(path.read_text, [path])
+    watch = PlanWatch(lambda: Plan(Limits(), Settings(), notice=path.read_text()), [path])
     path.write_text("")
     assert not watch.look()
     path.write_text("newer")
-    assert [watch.look() for _ in range(3)] == [False, True, False] and watch.plan == "newer"
+    assert [watch.look() for _ in range(3)] == [False, True, False] and watch.plan.notice == "newer"
 
 
 def test_any_difference_in_confinement_counts_and_so_does_not_knowing(tmp_path, monkeypatch):
