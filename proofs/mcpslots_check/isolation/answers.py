@@ -109,6 +109,8 @@ def _note_message(rig: Rig, line: Line, effect: fx.Tell, message: Message) -> No
         refute(ONE_REPLY, f"{effect} would not find its way. Open are {tickets}.")
     if message.is_request and line.actor.profile.era == "stateless":
         refute(LEAKS, f"A stateless client gets a request, which no server would send: {effect}")
+    if message.method == "roots/list" and not line.actor.profile.roots:
+        refute(LEAKS, f"{effect.client} is asked for roots, which it has not declared.")
     if message.method == "notifications/tools/list_changed":
         if rig.is_undisturbed and rig.traits == rig.scenario.traits:
             refute(UPKEEP, f"{effect.client} is told that its tools have changed, for no cause.")

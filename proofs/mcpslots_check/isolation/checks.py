@@ -32,6 +32,7 @@ def check(rig: Rig) -> Iterator[str]:
         observer.check(client, is_at_rest=is_at_rest and client.phase != "gone")
     require("capacity", [capacity.limits_hold], _capacity_view(rig), view_words)
     _check_sharing(rig)
+    _check_runs(rig)
     _check_dialogues(rig, is_still)
     if is_at_rest:
         _check_rest(rig)
@@ -68,6 +69,13 @@ def _check_sharing(rig: Rig) -> None:
         greeted = [key for key, it in rig.alive if it.server.era or rig.scenario.must_share]
         if len(greeted) > (1 if rig.scenario.must_share else len(kinds)):
             refute(READERS_SHARE, f"The processes are {words(tuple(greeted))}.")
+
+
+def _check_runs(rig: Rig) -> None:
+    for client in rig.clients.values() if rig.scenario.must_share else ():
+        for mark, call in client.record.calls.items():
+            if call.runs > 1 and call.request.verb != "subscribe":
+                refute(READERS_SHARE, f"{mark} runs a second time, for no cause.")
 
 
 def _check_dialogues(rig: Rig, is_still: bool) -> None:

@@ -80,7 +80,7 @@ def jobs(deep: bool) -> list[Job]:
             "search",
             PROPERTIES,
             partial(search, "scenarios", scenarios.DEFAULT, PROPERTIES),
-            cost=5,
+            cost=6,
         ),
         *(
             Job("search", PROPERTIES, partial(search, it.name, [it], PROPERTIES), 7200)

@@ -125,6 +125,12 @@ def _write(rig: Rig, effect: fx.Write, message: Message) -> None:
     key, process = effect.key, _running(rig, effect.key, "written to")
     if message.method in (INITIALIZE, DISCOVER) and not process.server.era:
         process.greeting = message.id
+    if message.method == "tools/list" and process.server.era == "handshake":
+        is_asked = any(
+            it.method == "tools/list" for line in rig.lines.values() for it in line.open.values()
+        )
+        if observer.holders_of(rig.clients, process.server) and not is_asked:
+            refute(MANNERS, f"{words(key)} holds a client's state, and is surveyed for others.")
     output, ran = process.server.receive(message, rig.tasks.get(key.name, frozenset()))
     process.output += [] if process.stuck_by else output
     if message.method == "tasks/list":
@@ -196,7 +202,9 @@ def is_outdated(rig: Rig, process: Process) -> bool:
 
 def _should_run_on(rig: Rig, process: Process, event: events.Event) -> bool:
     """Whether the process has a reader still, and only its idle timer could stop it."""
-    readers = rig.clients.keys() if len(rig.clients) == 1 and process.size else process.callers
+    readers = (
+        rig.clients.keys() if len(rig.clients) == 1 and process.server.era else process.callers
+    )
     has_reader = any(rig.clients[name].phase != "gone" for name in readers)
     memory = rig.limits.memory
     has_room = rig.limits.cap is None and (

@@ -158,7 +158,11 @@ FEATURES = [
         traits=Traits("handshake"),
         must_share=True,
     ),
+    Scenario("a writer's tools change", one("write, wait, !change, read")),
     # Who shares
+    Scenario(
+        "a writer wakes a server", two("read, wait, !idle", "after a, write"), must_share=True
+    ),
     Scenario(
         "readers in two terminals",
         (Actor("read", terminal="first"), Actor("read", terminal="second")),
@@ -261,6 +265,13 @@ FEATURES = [
         "stateless roots",
         two("read", "after a, read", LEFT, NEW._replace(roots="left")),
         traits=ROOTS,
+    ),
+    Scenario("roots during a read", one("read", LEFT), traits=ROOTS, must_share=True),
+    Scenario(
+        "roots are asked for again",
+        two("read", "after a, read, wait, read, !ask-roots", LEFT),
+        traits=ROOTS,
+        must_share=True,
     ),
     # One process for all
     Scenario(
@@ -411,7 +422,8 @@ FEATURES = [
     ),
     # Odd messages
     Scenario(
-        "odd clients", one("write, !repeat-id, !interview, wait, !notify, !stranger, probe, read")
+        "odd clients",
+        one("write, !repeat-id, !interview, wait, !notify, !stranger, !greet-again, probe, read"),
     ),
     Scenario(
         "odd servers", one("read, !garble, wait, subscribe, bad subscription, wait, !update-parts")
@@ -435,6 +447,23 @@ FEATURES = [
         must_share=True,
     ),
     # Changes
+    Scenario(
+        "a lower cap for a closed session",
+        one("read, wait, leave, !lower"),
+        limits=Limits(2, "enforce"),
+        settings=replace(TIMES, pooling=False),
+        is_slow=True,
+    ),
+    Scenario(
+        "a call above a lower cap",
+        (
+            Actor("write"),
+            Actor("after a, write, wait, !lower", server="y"),
+            Actor("after b, read", server="z"),
+        ),
+        "call",
+        limits=Limits(2, "enforce"),
+    ),
     Scenario("two new daemons", one("write, wait, !reboot, !reboot, read, wait, read")),
     Scenario(
         "an edit that loses nothing",

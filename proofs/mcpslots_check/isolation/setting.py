@@ -63,7 +63,7 @@ class Setting:
     is_slow: bool = False  # Greetings, lists and exits are steps of their own.
     entry: Entry = Entry()  # noqa: RUF009
     quirks: str = ""  # of the servers, as `watched_server.py` lists them
-    must_share: bool = False  # Nothing that happens in it is a reason for a second process.
+    must_share: bool = False  # Nothing that happens in it is a reason for a second process or run.
     labels: bool = False
 
     def swaps(self) -> list[dict[Hashable, Hashable]]:

@@ -67,6 +67,8 @@ def replay(state: State, records: tuple[Record, ...]) -> tuple[State, list[Budge
     events: list[BudgetEvent] = []
     for kind, arguments, result, live in records:
         call = kind(*arguments)
+        if kind is calls.EndBulkPass and not state.open_passes:
+            raise Mismatch("A pass is ended that was never begun.")
         state, expected, emitted = calls.step(state, call, live)
         events += emitted
         if result != expected:

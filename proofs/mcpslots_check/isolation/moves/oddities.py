@@ -111,7 +111,20 @@ def garble(rig: Rig) -> None:
 def greet_again(rig: Rig) -> None:
     greeting = rig.lines["a"].greeting
     assert greeting is not None
-    expect(MANNERS, "Who hears of it", _codes(_from_client(rig, greeting.text)), [("a", None)])
+    sent = _from_client(rig, greeting.text)
+    # Its own server decides what that means. One for all clients must not be disturbed by it.
+    expect(
+        MANNERS, "Who hears of it", _codes(sent), [("a" if rig.entry.shared else _key(rig), None)]
+    )
+    if not rig.entry.shared:
+        rig.runs[_key(rig).name] += 1
+        refusal = failure(parse(sent[0][1]).id_text, messages.INVALID_REQUEST, "Not again.")
+        expect(
+            ONE_REPLY,
+            "The answer",
+            _codes(_from_server(rig, refusal)),
+            [("a", messages.INVALID_REQUEST)],
+        )
 
 
 @move("remark", "the shared process sends a notification that names nobody", _once_it_has_run)
