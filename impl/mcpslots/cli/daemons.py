@@ -6,9 +6,17 @@ from typing import Final, TypeVar
 
 import click
 
+from mcpslots.config.errors import ConfigError
 from mcpslots.config.redaction import printable
+from mcpslots.config.user import read_user_config
 from mcpslots.daemon.client import DaemonClient, DaemonError
-from mcpslots.daemon.locate import ALL_PROJECTS, LocateError
+from mcpslots.daemon.locate import (
+    ALL_PROJECTS,
+    LocateError,
+    config_path,
+    daemon_to_change,
+    running_daemons,
+)
 
 TIMEOUT_SECONDS: Final = 15
 
@@ -32,12 +40,28 @@ def daemon_options(command: Command) -> Command:
     return workspace(user(command))
 
 
-def ask(workspace: str | None, question: Callable[[DaemonClient], Awaitable[Answer]]) -> Answer:
+def ask(
+    workspace: str | None,
+    question: Callable[[DaemonClient], Awaitable[Answer]],
+    *,
+    changes: bool = False,
+) -> Answer:
     async def exchange() -> Answer:
-        async with DaemonClient.find(workspace, timeout=TIMEOUT_SECONDS) as client:
+        chosen = daemon_to_change(workspace).workspace if changes else workspace
+        async with DaemonClient.find(chosen, timeout=TIMEOUT_SECONDS) as client:
             return await question(client)
 
     try:
         return asyncio.run(exchange())
     except (LocateError, DaemonError, OSError) as error:
-        raise click.ClickException(printable(str(error))) from None
+        raise click.ClickException(explain(error)) from None
+
+
+def explain(error: Exception) -> str:
+    """Word a failure to reach a daemon. If the user's daemon could not start now, say why."""
+    if isinstance(error, LocateError) and all(it.workspace for it in running_daemons()):
+        try:
+            read_user_config(config_path())
+        except ConfigError as problem:
+            return f"{printable(str(error))}\nNo daemon can start: {printable(str(problem))}"
+    return printable(str(error))

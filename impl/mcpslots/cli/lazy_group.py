@@ -1,11 +1,20 @@
 """A command group that imports a command only when it runs, so that each starts quickly."""
 
 import io
+import os
 import sys
 from importlib import import_module
 from typing import Any
 
 import click
+
+
+def current_folder() -> str | None:
+    """Return None if it has been deleted."""
+    try:
+        return os.getcwd()
+    except FileNotFoundError:
+        return None
 
 
 class LazyGroup(click.Group):
@@ -19,7 +28,12 @@ class LazyGroup(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(errors="backslashreplace")  # names need not fit the terminal
-        return super().invoke(ctx)
+        try:
+            return super().invoke(ctx)
+        except FileNotFoundError:
+            if current_folder() is not None:
+                raise
+            raise click.ClickException("this folder has been deleted; change to another") from None
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return self._names

@@ -22,7 +22,7 @@ def restart(workspace: str | None, name: str) -> None:
 
     Calls in flight fail. A client for which the server held state is told so by one error.
     """
-    answer = ask(workspace, lambda client: client.restart(name))
+    answer = ask(workspace, lambda client: client.restart(name), changes=True)
     if answer.get("skipped"):
         raise click.ClickException(f"{name!r} was not restarted: {_REASONS[answer['reason']]}")
     entries = answer.get("entries", [])

@@ -12,9 +12,8 @@ from rich.console import Console
 from rich.live import Live
 from rich.text import Text
 
-from mcpslots.cli.daemons import TIMEOUT_SECONDS, daemon_options
+from mcpslots.cli.daemons import TIMEOUT_SECONDS, daemon_options, explain
 from mcpslots.cli.dashboard import render
-from mcpslots.config.redaction import printable
 from mcpslots.daemon.client import DaemonClient, DaemonError
 from mcpslots.daemon.locate import LocateError
 from mcpslots.daemon.wire import WorkspaceSnapshot
@@ -75,7 +74,7 @@ async def _read(workspace: str | None, stderr: bool) -> Reading:
         async with DaemonClient.find(workspace, timeout=TIMEOUT_SECONDS) as client:
             return client.url, await client.snapshot(stderr=stderr)
     except (LocateError, DaemonError, OSError) as error:
-        return printable(str(error))
+        return explain(error)
 
 
 def _watch(workspace: str | None, stderr: bool, show: Callable[[Reading], None]) -> None:

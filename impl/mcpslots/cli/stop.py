@@ -22,7 +22,7 @@ def stop(workspace: str | None) -> None:
         click.echo("No daemon is running.")
         return
     try:
-        daemon = locate.find_daemon(workspace)
+        daemon = locate.daemon_to_change(workspace)
         with handover.connect(str(locate.folder_of(daemon.workspace))) as link:
             link.settimeout(_PATIENCE)
             link.sendall(handover.encode(handover.STOP))

@@ -58,7 +58,7 @@ def difference(pid: int) -> str | None:
 
 
 def is_sandboxed() -> bool:
-    """Whether this process is more confined than its machine or container as a whole.
+    """Whether this process is more confined than its session, or its machine or container.
 
     A daemon that started here could serve nobody outside, and would keep a better one away.
     """
@@ -70,7 +70,16 @@ def is_sandboxed() -> bool:
         return False
     marks = ("NoNewPrivs", "Seccomp", "Seccomp_filters")
     is_marked = any(int(ours.get(mark, 0)) > int(first.get(mark, 0)) for mark in marks)
-    return is_marked or first["Name"] == "bwrap"
+    return is_marked or first["Name"] == "bwrap" or _has_other_mounts(str(os.getsid(0)))
+
+
+def _has_other_mounts(pid: str) -> bool:
+    """Each namespace numbers its mounts anew. Unlike the namespace itself, anyone may read them."""
+    try:
+        ours, theirs = ((PROC / it / "mountinfo").read_bytes().split()[:1] for it in ("self", pid))
+    except OSError:
+        return False
+    return ours != theirs
 
 
 def _traits(pid: str) -> dict[str, object]:

@@ -10,6 +10,7 @@ the words below. If the connection closes instead, the daemon has died.
 
 import os
 import socket
+from collections.abc import Callable
 
 from mcpslots.daemon.places import SOCKET
 
@@ -50,14 +51,23 @@ def connect(folder: str) -> socket.socket:
     try:
         if os.stat(path).st_uid != os.geteuid():
             raise PermissionError(1, "it belongs to another user", path)
-        if len(os.fsencode(path)) <= _LONGEST_PATH:
-            link.connect(path)
-        else:
-            from contextlib import chdir
-
-            with chdir(folder):
-                link.connect(SOCKET)
+        at_socket(folder, link.connect)
     except OSError:
         link.close()
         raise
     return link
+
+
+def at_socket(folder: str, act: Callable[[str], None]) -> None:
+    """Bind or connect to the socket in this folder, however long its path is."""
+    path = os.path.join(folder, SOCKET)
+    if len(os.fsencode(path)) <= _LONGEST_PATH:
+        act(path)
+        return
+    here = os.open(".", getattr(os, "O_PATH", os.O_RDONLY))  # It may no longer have a path.
+    try:
+        os.chdir(folder)
+        act(SOCKET)
+    finally:
+        os.fchdir(here)
+        os.close(here)

@@ -70,10 +70,21 @@ def find_daemon(workspace: Workspace | None = None) -> DaemonAddress:
         return _named(daemons, workspace)
     if not daemons:
         raise LocateError(f"no daemon is running. {_HOW_TO_START}")
-    found = next(filter(None, map(daemons.get, [*map(str, _around()), ALL_PROJECTS])), None)
+    found = _nearest(daemons)
     if found is None and len(daemons) > 1:
         raise LocateError(f"several daemons are running; choose with --workspace: {_list(daemons)}")
     return found or next(iter(daemons.values()))
+
+
+def daemon_to_change(workspace: Workspace | None) -> DaemonAddress:
+    """As `find_daemon`, but another project's daemon must be named even if it is the only one."""
+    daemon = find_daemon(workspace)
+    if workspace is None and not _nearest({daemon.workspace: daemon}):
+        raise LocateError(
+            "no daemon is running for this folder. To act on another project's, name it with "
+            f"--workspace: {_label(daemon.workspace)}"
+        )
+    return daemon
 
 
 def serving_daemon(workspace: Workspace | None) -> DaemonAddress:
@@ -154,7 +165,14 @@ def announce(address: DaemonAddress) -> Iterator[None]:
         try:
             yield
         finally:
-            record.unlink(missing_ok=True)
+            unlink_own(record, os.fstat(file.fileno()))
+
+
+def unlink_own(path: Path, own: os.stat_result) -> None:
+    """If the user has deleted the daemon's folder, the file at this path may be a successor's."""
+    with suppress(FileNotFoundError):
+        if os.path.samestat(path.stat(), own):
+            path.unlink()
 
 
 def _read_if_alive(record: Path) -> DaemonAddress | None:
@@ -175,6 +193,10 @@ def _named(daemons: dict[str, DaemonAddress], workspace: Workspace) -> DaemonAdd
         return daemons[str(wanted)]
     rest = f", only for {_list(daemons)}" if daemons else f". {_HOW_TO_START}"
     raise LocateError(f"no daemon is running for {_label(wanted)}{rest}")
+
+
+def _nearest(daemons: dict[str, DaemonAddress]) -> DaemonAddress | None:
+    return next(filter(None, map(daemons.get, [*map(str, _around()), ALL_PROJECTS])), None)
 
 
 def _around() -> list[Path]:

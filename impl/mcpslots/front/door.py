@@ -4,14 +4,14 @@ import asyncio
 import os
 import socket
 from collections.abc import Callable, Mapping
-from contextlib import chdir, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Final
 
 import mcpslots
 from mcpslots.config.redaction import printable
 from mcpslots.core.definition import Definition
-from mcpslots.daemon import confinement, handover, places
+from mcpslots.daemon import confinement, handover, locate, places
 from mcpslots.daemon.journal import Journal
 from mcpslots.daemon.scratch import ScratchFile
 from mcpslots.front.http import HttpError
@@ -43,9 +43,9 @@ class Door:
         self._path = folder / places.SOCKET
         self._listener = socket.socket(socket.AF_UNIX)
         self._path.unlink(missing_ok=True)
-        with chdir(folder):  # The path of a socket may have only about 100 bytes.
-            self._listener.bind(places.SOCKET)
+        handover.at_socket(str(folder), self._listener.bind)
         self._path.chmod(0o600)
+        self._file = self._path.stat()
         self._listener.listen(socket.SOMAXCONN)
         self._listener.setblocking(False)
         asyncio.get_running_loop().add_reader(self._listener.fileno(), self._accept)
@@ -54,6 +54,15 @@ class Door:
     def is_outdated(self) -> bool:
         """Whether mcpslots has been installed anew since this daemon started."""
         return mark_of(mcpslots.__file__) != self._code
+
+    @property
+    def is_superseded(self) -> bool:
+        """Whether shims now go to another daemon, or would start one."""
+        try:
+            return not os.path.samestat(self._path.stat(), self._file)
+        except OSError as error:
+            # A `serve` is of use without its socket, and nothing starts another unasked.
+            return isinstance(error, FileNotFoundError) and self.tunings is not None
 
     def retune(self, tunings: Tunings) -> None:
         if self.tunings is not None and tunings != self.tunings:
@@ -67,7 +76,7 @@ class Door:
         Those that are connected stay until their clients have been ended.
         """
         asyncio.get_running_loop().remove_reader(self._listener.fileno())
-        self._path.unlink(missing_ok=True)
+        locate.unlink_own(self._path, self._file)
         self._listener.close()
         for visitor in [it for it in self.visitors if it.client is None]:
             visitor.leave()

@@ -128,12 +128,15 @@ class Daemon:
             visitor.leave()
 
     async def _keep_up(self, service: Service, door: Door, stop: asyncio.Event) -> None:
-        """Follow the config files, until the daemon is told to stop or has long been unused."""
+        """Follow the config files, until the daemon is told to stop or is no longer wanted."""
         loop, watch = asyncio.get_running_loop(), self.watch
         last_used = loop.time()
         while not stop.is_set():
             with suppress(TimeoutError):
                 await asyncio.wait_for(stop.wait(), LOOK_AGAIN)
+            if door.is_superseded:
+                logger.warning("the daemon stops, because its socket has been deleted")
+                return
             if watch.look():
                 plan = watch.plan
                 service.report_config(watch.problem)

@@ -116,6 +116,19 @@ def test_any_difference_in_confinement_counts_and_so_does_not_knowing(tmp_path, 
     assert "cannot see" in confinement.difference(5)
 
 
+def test_a_view_of_the_files_that_the_session_does_not_share_is_a_sandbox(tmp_path, monkeypatch):
+    for pid in ("self", "1", "7"):
+        (tmp_path / pid).mkdir()
+        (tmp_path / pid / "status").write_text("Name:\tsh\n")
+        (tmp_path / pid / "mountinfo").write_text(f"{20 if pid == '1' else 30} 1 8:1 / / rw\n")
+    monkeypatch.setattr(confinement, "PROC", tmp_path)
+    monkeypatch.setattr(confinement.sys, "platform", "linux")
+    # The leader is outside, or inside as in a container, or has ended.
+    for leader, is_sandboxed in ((1, True), (7, False), (8, False)):
+        monkeypatch.setattr(os, "getsid", lambda pid, leader=leader: leader)
+        assert confinement.is_sandboxed() == is_sandboxed
+
+
 def test_without_linuxs_option_the_caller_is_asked_for_as_on_macos(monkeypatch):
     class Connection:
         def getsockopt(self, level, option, size=None):

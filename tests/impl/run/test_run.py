@@ -12,10 +12,12 @@ import psutil
 import pytest
 
 import mcpslots
+from tests.support.daemon import serve
 from tests.support.gateway import hello, in_background, rich, rpc, text_of
 from tests.support.paths import MCPSLOTS
 from tests.support.processes import is_running, server_pids
 from tests.support.servers import server_command
+from tests.support.user_daemon import new_user
 from tests.support.waiting import PATIENCE, until
 
 
@@ -214,6 +216,45 @@ def test_an_unused_daemon_exits(user):
     until(lambda: not is_running(daemon))
 
 
+def test_a_daemon_whose_folder_was_deleted_gives_way_and_leaves_its_successor_alone(user):
+    early = user.client()
+    old = psutil.Process(user.daemon_pid)
+    old.suspend()
+    try:
+        shutil.rmtree(user.folder.parent)
+        late = user.client()
+        new = user.daemon_pid
+    finally:
+        old.resume()
+    until(lambda: not is_running(old.pid))
+    assert early.pid() == late.pid() and user.daemon_pid == new
+
+
+def test_a_deleted_working_folder_hinders_nothing_that_does_not_need_it(tmp_path):
+    def in_deleted_folder():
+        (tmp_path / "gone").mkdir()
+        return after(f"cd '{tmp_path}/gone'; rmdir ../gone")
+
+    def run(*words):
+        command = [*in_deleted_folder(), MCPSLOTS, *words]
+        return subprocess.run(command, env=user.env, capture_output=True, text=True)
+
+    (long := tmp_path / ("x" * 100)).mkdir()  # too long for the address of a socket
+    with new_user(long) as user:
+        client = user.launch(prefix=in_deleted_folder())
+        assert "folder has been deleted" in client.initialize()["error"]["message"]
+        assert user.daemon_pid
+        assert "Stopped the daemon" in run("stop").stdout
+        assert "Error: this folder has been deleted" in run("servers").stderr
+
+
+def test_another_projects_daemon_is_changed_only_by_name(tmp_path):
+    with serve(tmp_path, {}) as daemon:
+        for words in (["stop"], ["restart", "a"]):
+            assert "name it with --workspace" in daemon.run(*words, cwd="/").stderr
+        assert "Stopped" in daemon.run("stop", "--workspace", daemon.workspace, cwd="/").stdout
+
+
 def test_a_failure_is_an_error_with_its_cause_and_stays_in_the_status_and_the_log(user):
     missing = user.launch("missing", command=["no-such-program"])
     assert "cannot run no-such-program" in missing.initialize()["error"]["message"]
@@ -231,6 +272,7 @@ def test_a_bad_config_reaches_the_client_as_an_error_until_it_is_mended(user):
     assert (
         "config.toml:2: idle_timeout is not a known key" in client.initialize()["error"]["message"]
     )
+    assert "config.toml:2: idle_timeout" in user.run("status").stderr
     user.configure("idle-timeout = 5")
     assert "result" in client.initialize()
 
