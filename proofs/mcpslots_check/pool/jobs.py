@@ -24,9 +24,10 @@ FOUR = Bounds((2, 1, 1), 2, reconnect=())
 # Each group is one job, and has its cost in seconds. Its smallest search goes first, because the
 # counterexamples of that are the easiest to read.
 DEFAULT = {
-    ("two processes of a name", 1.5): [
+    ("two processes of a name", 7.5): [
         Bounds((2,), 1, asks="acquire", labels=True),
         Bounds((2,), 1, stale=True),
+        Bounds((2,), 1, stale=True, labels=True),
     ],
     ("two names of two processes", 7): [WIDE],
     ("three names", 6): [Bounds((1, 1, 1), 1), LONG],
@@ -64,7 +65,6 @@ DEEP = [
     *(replace(it, mode=mode) for it in (WIDE, LONG) for mode in LENIENT),
     Bounds((1, 1, 1, 1), 2, reconnect=()),
     Bounds((1, 1, 1), 2, asks="call discover"),
-    Bounds((2,), 1, stale=True, labels=True),
     Bounds((1, 1, 1), 1, labels=True),
 ]
 
