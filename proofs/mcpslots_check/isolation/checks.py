@@ -122,6 +122,13 @@ def _check_rest(rig: Rig) -> None:
             if it.server.traits == rig.traits and name in it.callers:
                 refute(UPKEEP, f"{name} is not told that its list of tools is stale.")
     for key, process in rig.alive:
+        stored = (str(known.answers.values()) for known in rig.disk.values())
+        if (
+            process.server.lacks_tool
+            and process.has_had_time
+            and any('"ask"' in it for it in stored)
+        ):
+            refute(UPKEEP, f"The catalog keeps a tool that {words(key)} has lost.")
         if is_outdated(rig, process):
             refute(ONLY_WHILE_USED, f"{words(key)} outlasts its entry in the config.")
 

@@ -12,6 +12,7 @@ from mcpslots_check.isolation.client import parse
 from mcpslots_check.isolation.observer import owner_of
 from mcpslots_check.isolation.properties import (
     CAUSES,
+    LIMITED,
     LIMITS,
     MANNERS,
     NEVER_EVICTED,
@@ -19,6 +20,7 @@ from mcpslots_check.isolation.properties import (
     ONE_REPLY,
     ONLY_WHILE_USED,
     SILENT_LOSS,
+    UPKEEP,
     expect,
     refute,
 )
@@ -39,6 +41,8 @@ def submit(rig: Rig, event: events.Event) -> None:
     for effect in effects:
         rig.told.append(effect)
         if type(effect) is SetTimer:
+            if effect.timer.kind == "stall" and effect.timer in rig.timers:
+                refute(LIMITED, "New calls put off the look at a process that may be stuck.")
             rig.timers[effect.timer] = effect.seconds
         elif type(effect) is CancelTimer:
             rig.timers.pop(effect.timer, None)
@@ -109,6 +113,7 @@ def _launch(rig: Rig, effect: fx.Launch) -> None:
     server.terminal = effect.definition.incidental.get(CONVERSATION, "")
     rig.processes[key] = Process(server, effect.definition)
     known = rig.disk.get(effect.definition.fingerprint)
+    server.lacks_tool = known is not None and server.quirks == "late"
     if known and limits.memory and known.size > limits.memory:
         refute(LIMITS, f"{words(key)} is started, although it is known not to fit the memory.")
     rig.processes[key].awaits_roots = known is not None and known.asks_roots
@@ -145,6 +150,8 @@ def _write(rig: Rig, effect: fx.Write, message: Message) -> None:
 def _note_run(rig: Rig, key: Key, process: Process, ran: Request) -> None:
     observer.note_run(rig.clients, ran)
     line, server = rig.lines[owner_of(ran.mark)], process.server
+    if server.lacks_tool and not process.has_had_time:
+        refute(UPKEEP, f"{words(key)} gets {ran.mark} before it has had time to add its tools.")
     if process.awaits_roots and server.wants_roots and not server.roots:
         refute(MANNERS, f"{words(key)} gets {ran.mark} before it has had time to ask for roots.")
     if ran.verb != "subscribe":
@@ -179,6 +186,8 @@ def _halt(rig: Rig, effect: fx.Halt, event: events.Event) -> None:
         refute(ONLY_WHILE_USED, f"{words(effect.key)} is stopped early, though there is room.")
     if rig.scenario.quirks == "unwilling" and FIRST_REFUSAL not in effect.quote:
         refute(CAUSES, f"This does not quote the server's first refusal: {effect}")
+    if type(event) is events.Fired and event.timer.kind == "stall" and not _may_hold_up(rig):
+        refute(ONLY_WHILE_USED, f"{words(effect.key)} is stopped, although it holds nobody up.")
     if rig.scenario.quirks == "future" and FUTURE not in str(effect.cause):
         refute(CAUSES, f"This does not name the server's revision: {effect}")
     # If a remote server itself ends a session, its client is only told, and goes on in a new one.
@@ -214,3 +223,12 @@ def _should_run_on(rig: Rig, process: Process, event: events.Event) -> bool:
     return (
         has_reader and has_room and is_plain and type(event) in (events.FromServer, events.Measured)
     )
+
+
+def _may_hold_up(rig: Rig) -> bool:
+    """Whether two clients have calls that no server has finished."""
+    unfinished = (
+        any(call.replies in ((), ("error",)) for call in client.record.calls.values())
+        for client in rig.clients.values()
+    )
+    return sum(unfinished) > 1

@@ -34,6 +34,7 @@ class Process:
     is_up: bool = False  # It has answered a greeting, if only with a refusal for its client.
     is_stopping: bool = False
     cause: str | None = None
+    has_had_time: bool = False  # to add the tools that it lacks
     awaits_roots: bool = False  # It is known to ask for them, and its time to do so is not up.
     stuck_by: str = ""  # the client whose call has blocked it for good
     size: int = 0  # once it has been measured

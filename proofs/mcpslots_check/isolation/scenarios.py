@@ -159,6 +159,9 @@ FEATURES = [
         must_share=True,
     ),
     Scenario("a writer's tools change", one("write, wait, !change, read")),
+    Scenario(
+        "a tool that comes late, or never", one("list, wait, !idle, read, !add-tool"), quirks="late"
+    ),
     # Who shares
     Scenario(
         "a writer wakes a server", two("read, wait, !idle", "after a, write"), must_share=True

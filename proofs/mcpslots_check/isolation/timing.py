@@ -24,6 +24,8 @@ def check(rig: Rig, is_still: bool) -> None:
         key = subject[0] if kind == "abandoned" else subject
         if type(key) is Key and key not in alive and kind not in ("reconnect", "retry"):
             refute(LIMITED, f"The {kind} timer of {words(key)} outlasts its process.")
+        if kind == "stall" and observer.holders_of(rig.clients, alive[key].server):
+            refute(NEVER_EVICTED, f"{words(key)} holds state, and may be stopped if it is slow.")
         if kind == "probe" and key.transport != "stdio":
             refute(LIMITED, f"{words(key)} is remote, and may be taken for deaf if it is slow.")
         if kind == "abandoned" and subject[1] not in alive[key].server.jobs:

@@ -7,6 +7,7 @@
 "future"      It speaks only a revision that nobody knows yet.
 "unwilling"   It turns every greeting down, and names no revision.
 "echo"        Its greeting and its lists repeat an incidental variable.
+"late"        It may announce new tools. Its later processes start without the tool "ask".
 "misleading"  It has the name of a server whose hints are wrong.
 "mirror"      Its tools want an argument mirrored in a header.
 "prompts"     It offers prompts, and says that it offers nothing else.
@@ -43,6 +44,7 @@ class WatchedServer(ModelledServer):
     quirks: str = ""
     terminal: str = ""
     greeter: str = ""  # the name of the client in its handshake
+    lacks_tool: bool = False
     is_initialized: bool = False
     is_pinged: bool = False
     has_refused: bool = False
@@ -143,6 +145,10 @@ class WatchedServer(ModelledServer):
             result |= {"nextCursor": str(page + 1)} if tools[page + 1 :] else {}
         elif quirks == "mirror" and tools:
             result["tools"] = [{**tool, "inputSchema": _MIRRORED} for tool in tools]
+        elif quirks == "late":
+            result["capabilities"] = {"tools": {"listChanged": True}}
+            if self.lacks_tool and tools:
+                result["tools"] = [tool for tool in tools if tool["name"] != "ask"]
         elif quirks == "echo":
             result["instructions"] = self.terminal
         elif quirks == "misleading":

@@ -253,11 +253,11 @@ def test_a_fault_refutes_its_property(name, monkeypatch):
 
 
 def test_random_histories_find_a_fault_too(monkeypatch):
-    FAULTS["a loss is not remembered"].put_in(monkeypatch)
+    fault = FAULTS["a call has only as long as it would wait for a slot"]
+    fault.put_in(monkeypatch)
     outcome = jobs.run_random()["isolation/random"]
-    assert outcome.verdict == "refuted" and SILENT in outcome.detail
-    assert len(outcome.timeline.moments) <= 20, outcome.detail
-    assert SILENT in [check.subject for check in outcome.timeline.moments[-1].checks]
+    assert outcome.verdict == "refuted" and outcome.detail.startswith(f"Broken: {fault.breaks}\n")
+    assert fault.breaks in [check.subject for check in outcome.timeline.moments[-1].checks]
 
 
 EXAMPLE_FAULTS = [

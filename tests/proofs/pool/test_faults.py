@@ -7,7 +7,9 @@ from mcpslots.core.scheduler import slots, starts
 from mcpslots.core.scheduler.entry import Entry, Scope
 from mcpslots.core.scheduler.scheduler import Scheduler
 from mcpslots.core.scheduler.table import Table
+from mcpslots_check.explore import walk
 from mcpslots_check.explore.jobs import search
+from mcpslots_check.explore.world import Move
 from mcpslots_check.pool import jobs
 from mcpslots_check.pool.properties import PROPERTIES
 from mcpslots_check.pool.world import Bounds
@@ -85,7 +87,10 @@ FAULTS = {
         {'table.effects.append(Refused(entry.key, "slot"))': "pass"},
     ),
     "a discovery opens no pass": Fault(
-        "pool/refusals-are-reported", Scheduler.discover, {".budget.begin_bulk_pass()": ""}, THREE
+        "pool/budget-calls-fit-the-model",
+        Scheduler.discover,
+        {".budget.begin_bulk_pass()": ""},
+        THREE,
     ),
     "nothing gives way": Fault(
         "pool/refused-only-when-full", slots.idle_names, {"in reversed(names)": "in ()"}
@@ -221,6 +226,13 @@ def test_random_histories_find_a_fault_too(monkeypatch):
     FAULTS["a refusal is not recorded"].put_in(monkeypatch)
     outcome = jobs.run_random()["pool/random"]
     assert outcome.verdict == "refuted" and "pool/refusals-are-reported" in outcome.detail
+
+
+def test_a_failing_history_loses_the_moves_that_it_does_not_need(monkeypatch):
+    FAULTS["a refusal is not recorded"].put_in(monkeypatch)
+    a, b = TWO.keys
+    moves = [Move("acquire", (a,)), Move("started", (a,)), Move("acquire", (b,))]
+    assert walk._shrunk(walk._replay(TWO, moves)).moves == [moves[0], moves[2]]
 
 
 def test_a_scheduler_that_never_reconnects_lacks_a_witness(monkeypatch):

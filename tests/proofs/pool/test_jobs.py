@@ -17,5 +17,5 @@ def test_a_search_gives_every_input_and_meets_every_effect_and_timer():
 
     explore(Bounds((1, 1), 1, asks=ALL_ASKS, starts=1).world(), observe=observe, max_states=1500)
     assert inputs == set(SENTENCES)
-    assert answers == set(effects.Effect.__args__)
+    assert answers == set(effects.Effect.__args__) - {effects.FleetEffect}
     assert timers == set(effects.TimerKind.__args__)

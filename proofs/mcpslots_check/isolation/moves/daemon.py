@@ -16,6 +16,7 @@ from mcpslots_check.isolation.properties import (
     NOTHING_LEFT,
     ONLY_WHILE_USED,
     STATUS,
+    UPKEEP,
     expect,
     refute,
 )
@@ -44,6 +45,15 @@ def timer(rig: Rig, timer: Timer) -> None:
     elif timer.kind in ("greeting", "survey", "roots"):
         rig.excuse(rig.clients.values() if timer.kind == "greeting" else ())
         rig.is_undisturbed = False
+        if timer.kind == "survey" and rig.scenario.quirks == "late":
+            process = rig.processes[timer.subject]
+            expect(
+                UPKEEP,
+                "Whether a tool is lacking while calls wait",
+                process.server.lacks_tool,
+                True,
+            )
+            process.has_had_time = True
     elif timer.kind == "probe" and rig.processes[timer.subject].server.is_pinged:
         rig.processes[timer.subject].greeting, rig.processes[timer.subject].is_up = None, True
     elif timer.kind == "settle":

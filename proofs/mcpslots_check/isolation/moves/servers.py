@@ -174,6 +174,12 @@ def change(rig: Rig) -> None:
         say(rig, key, request(None, "notifications/tools/list_changed"))
 
 
+@move("add-tool", "{0} adds the tool that it lacked", _greeted)
+def add_tool(rig: Rig, key: Key) -> None:
+    rig.processes[key].server.lacks_tool = False
+    say(rig, key, request(None, "notifications/tools/list_changed"))
+
+
 @move("stick", "{0} gets stuck in {1}, and says nothing more", _jobs)
 def stick(rig: Rig, key: Key, id: int) -> None:
     process = rig.processes[key]
