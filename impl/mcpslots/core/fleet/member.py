@@ -181,7 +181,9 @@ class Member:
                 (offers if is_offered else others).append(claim)
         if others or self.unwanted:
             return Transact(seen, tuple(others[:MOST_WRITES]), self.unwanted[:MOST_WRITES])
-        return Transact(seen, tuple(offers[:MOST_WRITES]), is_offer=True) if offers else None
+        if offers:
+            return Transact(seen, tuple(offers[:MOST_WRITES]), is_offer=True)
+        return Transact(seen) if self.failure else None  # to learn what the failed request did
 
     def _take_answer(self, answer: Answer) -> None:
         request, self.request = self.request, None
