@@ -7,6 +7,7 @@ from pathlib import Path
 
 import click
 
+from mcpslots.cli.lazy_group import current_folder
 from mcpslots.config.errors import ConfigError
 from mcpslots.config.redaction import printable
 from mcpslots.setup.changes import carry_out, own_program, propose
@@ -28,9 +29,10 @@ def setup(dry_run: bool, yes: bool, undo: bool, files: tuple[Path, ...]) -> None
     It finds your own files and this project's. A file that git tracks is changed only if you name
     it. With FILE, no other file is changed.
     """
-    planner = Planner(None if undo else _program(), Policies(Path.cwd(), os.environ))
+    folder = Path(current_folder() or "/")
+    planner = Planner(None if undo else _program(), Policies(folder, os.environ))
     try:
-        targets = find_targets(files, Path.cwd(), os.environ)
+        targets = find_targets(files, folder, os.environ)
     except ConfigError as error:
         raise click.ClickException(str(error)) from None
 

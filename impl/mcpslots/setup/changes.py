@@ -69,7 +69,8 @@ def _try_once(planner: Planner, target: Target, agreed: set[tuple[Keys, Action]]
         # First, so that an interrupted run leaves nothing that `--undo` would miss.
         added = target.added_args - {step.keys for step in steps if step.action == "wrap"}
         added |= {step.keys for step in steps if step.adds_args}
-        write_record(Record(target.path, target.dialect, added))
+        wrapped = target.wrapped | {(*step.keys[:-1], step.name) for step in steps}
+        write_record(Record(target.path, target.dialect, added, wrapped))
     if not replace_if_unchanged(target.path, old, new):
         return False
     if planner.program is None:

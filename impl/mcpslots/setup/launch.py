@@ -59,6 +59,11 @@ class Launch:
                 return program if os.path.basename(program) == PROGRAM else None
         return None
 
+    @property
+    def name(self) -> str:
+        """The `--name` of an entry that has a `wrapper`."""
+        return (self.words[0].split() if self._wrapped_line() else self.words)[3]
+
     def wrap(self, program: str, name: str) -> list[Edit]:
         added = [self._quoted(word) for word in ("run", "--name", name, "--")]
         if self.is_list:

@@ -33,6 +33,7 @@ class Step:
     remark: str = ""  # never holds an argument, which may be a secret
     edits: list[Edit] = field(default_factory=list, repr=False)
     adds_args: bool = False
+    name: str = ""  # the `--name` that the entry has afterwards
 
 
 @dataclass(frozen=True)
@@ -62,21 +63,27 @@ class Planner:
         if self.program is None:
             if not launch.wrapper:
                 raise ServerProblem("setup did not write it")
+            if not _is_own(target, keys, launch):
+                return Step(keys, "keep", "setup has no record of wrapping it")
             had_args = keys not in target.added_args
             return Step(keys, "unwrap", edits=launch.unwrap(had_args=had_args))
-        if launch.wrapper == self.program:
-            return Step(keys, "keep", "it is wrapped already")
         if launch.wrapper:
+            works_by_hand = not _is_own(target, keys, launch) and os.path.isfile(launch.wrapper)
+            if launch.wrapper == self.program or works_by_hand:
+                unmet = self.policies.unmet_sharing(launch.name, fields_of(entry))
+                return Step(keys, "keep", "; ".join(filter(None, ["it is wrapped already", unmet])))
             is_line = bool(WRAPPED_LINE.match(launch.words[0]))
             _check_program(self.program, target.dialect, is_line)
             remark = f"{launch.wrapper} becomes {self.program}"
-            return Step(keys, "repair", remark, launch.repair(self.program))
+            return Step(keys, "repair", remark, launch.repair(self.program), name=launch.name)
 
         _check_entry(fields_of(entry).raw, launch.words)
         project = Path(keys[1]) if keys[0] == "projects" else target.project
         if rule := self.policies.obstacle(target.dialect, keys[-1], launch.words, project):
             raise ServerProblem(rule)
         step = _wrap(keys, launch, self.program, target.dialect)
+        if unmet := self.policies.unmet_sharing(step.name, fields_of(entry)):
+            raise ServerProblem(unmet)
         if self.policies.needs_new_approval(target.path, keys[-1]):
             step = replace(step, remark=f"{step.remark} (Qwen Code will ask for approval again)")
         return step
@@ -169,16 +176,28 @@ def _wrap(keys: Keys, launch: Launch, program: str, dialect: Dialect) -> Step:
     command, *args = launch.words
     is_line = not launch.is_list and _is_line(command, args, dialect)
     _check_program(program, dialect, is_line)
-    # The name is only a label. A client must find no variable in it.
-    unfit = f"[^{_PLAIN}]" if is_line else "[${]|^~|^$"
-    name = "".join(c if c.isprintable() else "_" for c in re.sub(unfit, "_", keys[-1])) or "_"
-    shown = os.path.basename(command.split()[0] if command.split() else command)
-    shown += " ..." if args or command.split()[1:] else ""
+    name = _name(keys, is_line)
+    # Whatever follows the program's name may be a secret.
+    start = re.split(r"[\s=?]|:(?=//)", command)[0]
+    shown = os.path.basename(start) + (" ..." if args or start != command else "")
     remark = f"{PROGRAM} run --name {name} -- {shown}"
     if is_line:
-        return Step(keys, "wrap", remark, launch.wrap_line(program, name))
+        return Step(keys, "wrap", remark, launch.wrap_line(program, name), name=name)
     adds_args = launch.args is None and not launch.is_list
-    return Step(keys, "wrap", remark, launch.wrap(program, name), adds_args)
+    return Step(keys, "wrap", remark, launch.wrap(program, name), adds_args, name)
+
+
+def _name(keys: Keys, is_line: bool) -> str:
+    """The name is only a label. A client must find no variable in it."""
+    unfit = f"[^{_PLAIN}]" if is_line else "[${]|^~|^$"
+    return "".join(c if c.isprintable() else "_" for c in re.sub(unfit, "_", keys[-1])) or "_"
+
+
+def _is_own(target: Target, keys: Keys, launch: Launch) -> bool:
+    """Whether setup has wrapped the entry, and not the user. Without a record, the name decides."""
+    if target.is_recorded:
+        return (*keys[:-1], launch.name) in target.wrapped
+    return launch.name in (_name(keys, is_line=False), _name(keys, is_line=True))
 
 
 def _is_line(command: str, args: list[str], dialect: Dialect) -> bool:
@@ -189,6 +208,8 @@ def _is_line(command: str, args: list[str], dialect: Dialect) -> bool:
         if re.search(r"[|&;<>()`\n]|^(\w+=|(exec|command)\s)", command):
             raise ServerProblem('its command needs a shell: write it as "sh" with "-c" in args')
         return not re.fullmatch(f"[{_PLAIN}]+", command) and not os.path.isfile(command)
+    if re.match(r"\w+=", command):
+        raise ServerProblem("its command starts with a variable: move that to its environment")
     if dialect.splits_command and not dialect.uses_shell and len(command.split()) > 1:
         is_line = not os.path.isfile(command)
     elif re.match(r"[\w.-]+\s", command):

@@ -3,6 +3,7 @@
 Wrapping changes the command. It must not get a server past a rule, nor have a rule stop it.
 """
 
+import json
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -12,10 +13,13 @@ from typing import Any
 
 from mcpslots.config.dialects import Dialect
 from mcpslots.config.documents import read_document
-from mcpslots.config.errors import ConfigError
+from mcpslots.config.errors import ConfigError, KeyProblem
+from mcpslots.config.fields import Fields
 from mcpslots.config.locations import folders_of_project, in_home, project_files, user_files
 from mcpslots.config.switches import claude_settings
 from mcpslots.config.tables import value_at
+from mcpslots.config.user import read_user_config
+from mcpslots.daemon.locate import config_path
 
 CODEX_REQUIREMENTS = Path("/etc/codex/requirements.toml")
 
@@ -41,6 +45,25 @@ class Policies:
                 if value_at(settings, "tools", "sandbox"):
                     return f"tools.sandbox is set in {path}, and a sandbox may not see mcpslots"
         return self._split_command(dialect, name) if dialect.merges_keys else None
+
+    def unmet_sharing(self, name: str, entry: Fields) -> str | None:
+        """The daemon never sees a client's entry, so the user's config must say the same."""
+        try:
+            asked = {key: entry.switch(key) for key in ("shared", "evictable")}
+        except KeyProblem as problem:
+            return str(problem)
+        if asked["shared"] is None and not asked["evictable"]:
+            return None
+        path = config_path()
+        given = read_user_config(path).servers.get(name, {"evictable": False})
+        unmet = [
+            f"{key} = {json.dumps(value)}"
+            for key, value in asked.items()
+            if value not in (None, given.get(key))
+        ]
+        table = f"[servers.{json.dumps(name, ensure_ascii=False)}]"
+        advice = f"write {' and '.join(unmet)} under {table} in ~/.mcpslots/config.toml"
+        return f"the daemon does not read this entry, so {advice}" if unmet else None
 
     def needs_new_approval(self, path: Path, name: str) -> bool:
         """Qwen Code approves a project's server by a hash of its entry."""

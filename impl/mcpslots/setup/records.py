@@ -21,6 +21,8 @@ class Record:
     path: Path
     dialect: Dialect
     added_args: frozenset[Keys] = frozenset()  # the entries that had no "args" of their own
+    # The entries that setup has wrapped. Each ends in its `--name`, which outlasts a renaming.
+    wrapped: frozenset[Keys] = frozenset()
 
 
 def read_records() -> list[Record]:
@@ -35,6 +37,7 @@ def write_record(record: Record) -> None:
         "path": str(record.path),
         "dialect": record.dialect.name,
         "addedArgs": sorted(record.added_args),
+        "wrapped": sorted(record.wrapped),
     }
     with tempfile.NamedTemporaryFile("w", dir=_folder(), delete=False) as draft:
         json.dump(content, draft)
@@ -49,8 +52,9 @@ def _read(file: Path) -> Record:
     try:
         content = json.loads(file.read_bytes())
         if content["version"] == VERSION:
-            added = frozenset(map(tuple, content["addedArgs"]))
-            return Record(Path(content["path"]), DIALECTS.get(content["dialect"], GENERIC), added)
+            added, wrapped = (frozenset(map(tuple, content[it])) for it in ("addedArgs", "wrapped"))
+            dialect = DIALECTS.get(content["dialect"], GENERIC)
+            return Record(Path(content["path"]), dialect, added, wrapped)
         cause = "a later version of mcpslots wrote this record"
     except (OSError, ValueError, KeyError, TypeError):
         cause = "this record cannot be read"

@@ -19,6 +19,7 @@ class Target:
     obstacle: str | None = None  # why no further server may be wrapped in it
     is_recorded: bool = False  # `setup` has changed it, and so may repair and undo that
     added_args: frozenset[Keys] = frozenset()
+    wrapped: frozenset[Keys] = frozenset()
 
 
 def find_targets(named: Sequence[Path], folder: Path, environ: Mapping[str, str]) -> list[Target]:
@@ -44,7 +45,9 @@ def find_targets(named: Sequence[Path], folder: Path, environ: Mapping[str, str]
         real = Path(os.path.realpath(path))
         record = records.get(real, Record(path, dialect))
         project = None if path in of_user else path.parent
-        target = Target(path, dialect, project, obstacle, real in records, record.added_args)
+        target = Target(
+            path, dialect, project, obstacle, real in records, record.added_args, record.wrapped
+        )
         targets.setdefault(real, target)
     return list(targets.values())
 

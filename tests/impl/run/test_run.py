@@ -245,6 +245,7 @@ def test_a_deleted_working_folder_hinders_nothing_that_does_not_need_it(tmp_path
         assert "folder has been deleted" in client.initialize()["error"]["message"]
         assert user.daemon_pid
         assert "Stopped the daemon" in run("stop").stdout
+        assert run("setup", "--undo", "--yes").returncode == 0
         assert "Error: this folder has been deleted" in run("servers").stderr
 
 

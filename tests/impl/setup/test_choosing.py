@@ -213,3 +213,34 @@ def test_on_a_terminal_it_asks_and_writes_its_own_path(write, answer):
     assert "Change 1 server in 1 file? [y/N]" in said
     written = json.loads(path.read_text())["mcpServers"]["s"]["command"]
     assert written == (MCPSLOTS if answer else "x")
+
+
+def test_sharing_keys_hold_an_entry_back_until_the_users_config_has_them(write, setup):
+    path = write(".cursor/mcp.json", {"mcpServers": {"s": ENTRY | {"shared": False}}})
+    advice = 'write shared = false under [servers."s"]'
+    assert advice in setup("--yes") and not is_wrapped(path)
+    config = write(".mcpslots/config.toml", '[servers."s"]\nshared = false')
+    assert advice not in setup("--yes") and is_wrapped(path)
+    config.unlink()
+    assert advice in setup("--yes")
+
+
+def test_what_the_user_has_wrapped_by_hand_stays_as_it_is(write, setup):
+    def by_hand(name):
+        return {"command": str(MCPSLOTS), "args": ["run", "--name", name, "--", "x"]}
+
+    files = [
+        write(".cursor/mcp.json", {"mcpServers": {"s": ENTRY, "t": by_hand("u")}}),
+        write(".gemini/settings.json", {"mcpServers": {"s": ENTRY, "t": by_hand("t")}}),
+        write(".qwen/settings.json", {"mcpServers": {"t": by_hand("u")}}),
+    ]
+    before = [path.read_bytes() for path in files]
+    assert "Changed 2 servers" in setup("--yes", program=str(MCPSLOTS))
+    setup("--yes", "--undo")
+    assert [path.read_bytes() for path in files] == before
+
+
+@pytest.mark.parametrize("command", [f"KEY={SECRET} x", f"KEY=a/{SECRET}", f"a-b={SECRET} x"])
+def test_a_secret_in_the_command_is_not_shown(write, setup, command):
+    write(".cursor/mcp.json", {"mcpServers": {"s": {"command": command}}})
+    assert SECRET not in setup("--dry-run")
