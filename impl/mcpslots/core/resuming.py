@@ -13,18 +13,16 @@ CAUSE: Final = "the mcpslots daemon was stopped or replaced"
 
 
 def keepsake_of(state: State, client: Client) -> Keepsake:
-    instance = state.instance_of(client)
-    is_own = instance is not None and instance.owner is not None
+    session = state.sessions[client.session]
+    # A client that was turned away is on no instance, and may still be owed the news of a loss.
+    instances_of_session = (state.instances[key] for key in session.instances)
     return Keepsake(
         client.hello.text if client.hello else None,
         client.is_ready,
         client.log_level,
         tuple(client.subscriptions),
         client.last_id,
-        bool(
-            state.sessions[client.session].lost
-            or (instance and is_own and (instance.lost or holds_state(instance)))
-        ),
+        bool(session.lost) or any(it.lost or holds_state(it) for it in instances_of_session),
         client.tasks,
         client.roots.text if client.roots and client.roots.result else None,
     )

@@ -2,6 +2,7 @@
 
 import pytest
 
+from mcpslots.core.scheduler.effects import Limits
 from mcpslots.daemon.journal import GONE, STATE_LOST
 from mcpslots_check.chaos.plan import ClientPlan, ServerPlan
 from mcpslots_check.isolation.client import Profile
@@ -21,6 +22,14 @@ def test_state_that_ended_with_the_daemon_is_reported_once(end):
     told = story([(0, "write", "a"), (1, end), (2, "read", "a"), (3, "read", "a"), later(4)])
     (error,) = errors(told)
     assert error.startswith("a2: MCP server 'x' has lost") and "a gets the answer to a3" in told
+
+
+def test_a_loss_is_still_reported_to_a_client_that_was_refused_in_between():
+    actions = [(0, "write", "a"), (1, "crash", "x"), (2, "write", "b"), (3, "subscribe", "a")]
+    actions += [(4, "killed daemon"), (5, "read", "a"), later(6)]
+    clients = [ClientPlan("a", "x"), ClientPlan("b", "x")]
+    refusal, loss = errors(story(actions, clients=clients, limits=Limits(processes=1)))
+    assert "limit of 1" in refusal and loss.startswith("a3: MCP server 'x' has lost")
 
 
 def test_a_request_that_two_daemons_each_got_a_part_of_is_served():
