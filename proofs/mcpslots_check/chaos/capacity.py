@@ -93,9 +93,12 @@ class CapacityJudge:
         if not used:
             return
         others = [server for server in stage.servers.values() if server.name not in used]
+        line = [it.name for it in others if self.limits.cap and self._may_be_wanted(it)]
+        if len(line) > len(used):
+            # A remote server may have given way too, which shows only in a later turn.
+            others = [it for it in others if it.plan.transport == "stdio"]
         since = used | {it.name: time for it in others if (time := self._idle_since(it)) < inf}
         order = sorted(since, key=since.__getitem__)
-        line = [it.name for it in others if self.limits.cap and self._may_be_wanted(it)]
         processes = tuple(capacity.Process(name, "running", is_idle=True) for name in order)
         before = capacity.View(self.limits, processes, tuple(line))
         step = capacity.Step(before, evicted=tuple(name for name in order if name in used))

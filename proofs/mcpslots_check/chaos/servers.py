@@ -24,7 +24,7 @@ from mcpslots_check.isolation.observer import owner_of
 from mcpslots_check.isolation.server import ModelledServer
 from mcpslots_check.verify.job import Property
 from mcpslots_spec import capacity
-from mcpslots_spec.isolation import Request
+from mcpslots_spec.isolation import Request, crash
 
 NEVER_EVICTED: Final = claim("capacity", capacity.state_is_never_evicted).id
 OFF_SHARED: Final = claim("capacity", capacity.writes_stay_off_shared).id
@@ -167,6 +167,9 @@ class Life(ABC):
                     text = f"{self.label} was stopped, and it held the state of {holder.name}."
                     self.scene.fail([NEVER_EVICTED], text)
         observer.note_end(server.models, self.model)
+        for client in [server.clients[name] for name in self.owners if self._has_written]:
+            if client.is_gone:  # It may have ended its input, and still have calls waiting.
+                client.model.record.server = crash(client.model.record.server)
         has_cause = self.is_doomed or self.is_impaired or self.is_outdated or self.scene.is_ending
         for client in server.clients.values():
             # The daemon must take a request for a write unless it knows better.
