@@ -41,6 +41,8 @@ class StdioClient(Client):
         if self._is_done:
             return
         self._settle()
+        # The new daemon may not know whose these tasks are, as the manual says.
+        self._intents = [it for it in self._intents if it[0] != "get task"]
         self.service, self.is_stalled, self._is_full = service, False, False
         self._attach()
         rest, self._held_back = self._held_back, None
