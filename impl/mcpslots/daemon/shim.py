@@ -136,7 +136,9 @@ class Shim:
             link = _reach_user_daemon() if kind == handover.RUN else _reach_workspace(*rest)
             descriptors = [self.source, self.sink, self.journal.descriptor]
             try:
-                link.sendall(request[socket.send_fds(link, [request], descriptors) :])
+                # Even an empty send fails if the daemon has answered and hung up by now.
+                if rest_of_request := request[socket.send_fds(link, [request], descriptors) :]:
+                    link.sendall(rest_of_request)
                 word, _, cause = _read_line(link).partition(" ")
             except OSError:
                 word = cause = ""

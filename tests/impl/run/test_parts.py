@@ -10,7 +10,7 @@ from mcpslots.config.errors import ConfigError
 from mcpslots.config.user import UserConfig, read_user_config
 from mcpslots.core.scheduler.effects import Limits
 from mcpslots.core.state import Keepsake, Settings
-from mcpslots.daemon import confinement
+from mcpslots.daemon import confinement, handover, shim
 from mcpslots.daemon.journal import Exchange, Journal
 from mcpslots.daemon.scratch import ScratchFile
 from mcpslots.front.mcp.commands import name_for
@@ -127,6 +127,27 @@ def test_a_view_of_the_files_that_the_session_does_not_share_is_a_sandbox(tmp_pa
     for leader, is_sandboxed in ((1, True), (7, False), (8, False)):
         monkeypatch.setattr(os, "getsid", lambda pid, leader=leader: leader)
         assert confinement.is_sandboxed() == is_sandboxed
+
+
+def test_a_shim_hears_a_daemon_that_has_answered_and_hung_up_at_once(file, monkeypatch):
+    def reach():
+        ours, theirs = socket.socketpair()
+        daemons.append(theirs)
+        return ours
+
+    def send_and_be_answered(link, buffers, descriptors):
+        with daemons.pop() as daemon:
+            daemon.sendall(b"direct of a cause\n")
+        return len(buffers[0])
+
+    daemons = []
+    monkeypatch.setattr(socket, "send_fds", send_and_be_answered)
+    monkeypatch.setattr(shim, "_reach_user_daemon", reach)
+    monkeypatch.setattr(shim, "is_pipe", lambda descriptor: True)
+    monkeypatch.setattr(shim.Shim, "turn_down", lambda self, cause: False)
+    file.write(0, handover.encode(handover.RUN, "a"))
+    with pytest.raises(shim.UnsafeError, match="of a cause"):
+        shim.Shim(file, file).serve(may_step_aside=True)
 
 
 def test_without_linuxs_option_the_caller_is_asked_for_as_on_macos(monkeypatch):
