@@ -20,17 +20,18 @@ SECONDS, MILLISECONDS = 1, 1000
 class Dialect:
     name: str
     title: str
-    # Usual files, below the workspace and below home. A path that ends like one has this dialect.
-    # A * stands for the name of any one folder.
+    # The client's usual files, below the workspace and below the home folder. A file has this
+    # dialect if its path ends like one of them. A * stands for the name of any one folder.
     workspace_files: tuple[str, ...] = ()
     home_files: tuple[str, ...] = ()
     toml: bool = False
     # Paths of keys to the tables of servers; a later table wins. The first is the usual one.
     tables: tuple[Keys, ...] = (("mcpServers",),)
-    table_is_optional: bool = False  # except in the home files, which hold much else
+    # Servers may stand at the top of a file, but not of a home file, which holds much else.
+    table_is_optional: bool = False
     # Paths of keys to lists of servers that are switched off.
     exclusions: tuple[Keys, ...] = (("mcp", "excluded"),)
-    globs: bool = False  # in those lists, and in mcp.allowed
+    globs: bool = False  # * and ? are wildcards in those lists, and in mcp.allowed
     joins_allowed: bool = False  # several files' mcp.allowed add up; otherwise each must allow
     ignores_empty_allowed: bool = False  # otherwise an empty mcp.allowed allows no server
     rules: tuple[Keys, ...] = ()  # keys outside the entries that restrict, and are not applied
@@ -47,7 +48,7 @@ class Dialect:
     variables: tuple[Syntax, ...] = ()
     default_if_empty: bool = False
     places: Mapping[str, Place] = field(default_factory=dict)
-    # Keys, each with its units per second.
+    # The keys that set each time limit, with how many of their units make a second.
     call_timeouts: Mapping[str, int] = field(default_factory=dict)
     start_timeouts: Mapping[str, int] = field(default_factory=dict)
     shortest_call_timeout: float = 0  # seconds; the client ignores a shorter one
@@ -222,7 +223,8 @@ _CLIENTS = (
 )
 DIALECTS = {dialect.name: dialect for dialect in _CLIENTS}
 
-# For a file of no known client: what the clients agree on, and keys whose names give their unit.
+# A file of no known client is read by the rules that all clients agree on. A time limit counts
+# only if the name of its key gives its unit.
 GENERIC = Dialect(
     "generic",
     "no known client",
@@ -237,7 +239,7 @@ ASK_FOR_DIALECT = "say whose file this is with --dialect"
 
 
 def dialect_of(path: Path, chosen: str | None = None) -> Dialect:
-    """The chosen dialect wins over the path, except that only one client writes TOML."""
+    """The dialect of a file. `chosen` wins over the path, but a TOML file is always Codex's."""
     if chosen is not None and chosen not in DIALECTS:
         raise ValueError(f"dialect must be one of {', '.join(DIALECTS)}, not {chosen!r}")
     if path.suffix.lower() == ".toml":

@@ -1,4 +1,4 @@
-"""From a file to nested values: JSON with comments and trailing commas, or TOML.
+"""Reads a config file, which is JSON with comments and trailing commas, or TOML.
 
 Numbers come back as the text that was written, so that an argument 1.10 does not become 1.1.
 """
@@ -84,9 +84,10 @@ def parse_document(path: Path, text: str, *, toml: bool) -> dict[str, Any]:
 
 
 def line_of_key(path: Path, text: str, keys: Sequence[str], *, toml: bool) -> int | None:
-    """The parsers keep no places, so parse again with each use of the key renamed to hold its own.
+    """The line on which the last of `keys` is written, or None if it is spelled with escapes.
 
-    None if the key is spelled with escapes.
+    The parsers do not report positions. So this appends each use's position to the name of the
+    key, and parses the text again.
     """
     *parents, key = keys
     use = rf"""(?<![\w/-]){re.escape(key)}(?=["']?\s*+[:=.\]/])"""

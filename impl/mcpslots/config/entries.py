@@ -1,4 +1,7 @@
-"""From one entry of a file to a `ServerConfig`. A bad entry gets a problem, and harms no other."""
+"""Turns one entry of a config file into a `ServerConfig`.
+
+A bad entry gives a server with a `problem`, so that it stops no other server.
+"""
 
 import os
 import re
@@ -42,7 +45,11 @@ _HEADER_VALUE = re.compile(r"[\t -~]*")
 def read_server(
     name: str, entry: object, source: Source, *, excluded: bool, others: Sequence[object] = ()
 ) -> ServerConfig:
-    """`others` are the entries of the same name that this one wins over. Their limits remain."""
+    """The server that an entry defines.
+
+    `others` are the entries of the same name that this one replaces. Their restrictions, such as
+    tool filters, still apply.
+    """
     fields = fields_of(entry)
     server = ServerConfig(name, "unknown", enabled=not excluded)
     try:
@@ -52,7 +59,7 @@ def read_server(
         if excluded or fields.switch("enabled") is False or fields.switch("disabled"):
             return replace(server, enabled=False)
         if isinstance(entry, Repeated):
-            raise ServerProblem("it is defined twice in one file, differently")
+            raise ServerProblem("one file has two different definitions of it")
         if not isinstance(entry, dict):
             raise ServerProblem("its definition must be a table with a command or a url")
         return _restricted(
@@ -63,7 +70,7 @@ def read_server(
 
 
 def fields_of(entry: object) -> Fields:
-    """Cline and older versions of Zed nest some keys one level deeper. This lifts them."""
+    """An entry's keys, including those that Cline and older versions of Zed nest more deeply."""
     written = entry.last if isinstance(entry, Repeated) else entry
     table = dict(written) if isinstance(written, dict) else {}
     if isinstance(table.get("transport"), dict):
@@ -87,7 +94,8 @@ def _complete(server: ServerConfig, fields: Fields, source: Source) -> ServerCon
     else:
         raise ServerProblem("WebSocket servers are not supported; use stdio, http or sse")
 
-    # Keys that name their unit count in every file: most clients have none to allow more time.
+    # Keys that name their unit count in every dialect, since most clients have no key of their own
+    # that allows more time.
     call_timeouts = {**dialect.call_timeouts, **GENERIC.call_timeouts}
     times = Fields({k: v for k, v in fields.raw.items() if k != "timeout" or type(v) is not dict})
     return replace(
@@ -102,7 +110,7 @@ def _complete(server: ServerConfig, fields: Fields, source: Source) -> ServerCon
 
 
 def _restricted(server: ServerConfig, entries: Sequence[Fields], source: Source) -> ServerConfig:
-    """The server under the limits of all its entries, of which the last is its own.
+    """The server with the restrictions of all `entries` applied. The last entry is its own.
 
     Every client's spelling counts in every file, since ignoring a filter would expose hidden tools.
     """
@@ -300,7 +308,7 @@ def _headers(fields: Fields, variables: Variables) -> dict[str, str]:
 
 
 def _tool_lists(fields: Fields, *keys: str) -> list[frozenset[str]]:
-    """qwen and gemini also take `tool(...)` for `tool`."""
+    """The tools listed under each key. Qwen Code and Gemini CLI read `tool(...)` as `tool`."""
     lists = (names for key in keys if (names := fields.texts(key)) is not None)
     return [frozenset(name.partition("(")[0] for name in names) for names in lists]
 

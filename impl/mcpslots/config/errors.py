@@ -24,7 +24,7 @@ class ServerProblem(Exception):
 
 
 class KeyProblem(ServerProblem):
-    """A problem with one key. `keys` is the way to it."""
+    """A problem with one key. `keys` is the path to that key from the top of the file."""
 
     def __init__(self, message: str, keys: tuple[str, ...]) -> None:
         super().__init__(message)

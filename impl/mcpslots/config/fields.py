@@ -1,4 +1,4 @@
-"""Typed reading of a table's keys. A null counts as absent, and no message quotes a value."""
+"""Reads a table's values by their types. A null counts as absent. No message quotes a value."""
 
 import math
 import re
@@ -46,7 +46,7 @@ class Fields:
 
     def pairs(self, key: str, names: re.Pattern[str]) -> dict[str, str]:
         table = self.table(key)
-        # Not quoted: a bad name is often "NAME=value".
+        # The message leaves the name out, because a bad name is often "NAME=value".
         if not all(names.fullmatch(name) for name in table.raw):
             raise self.problem(key, "holds a name that is not valid")
         return {name: text for name in table.raw if (text := table.text(name)) is not None}

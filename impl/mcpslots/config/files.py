@@ -58,7 +58,7 @@ class _File:
 class _Entry:
     file: _File
     value: object
-    scope: int  # Claude Code's: a higher one wins, whatever the order of the files
+    scope: int  # For Claude Code, the higher scope wins, whatever the order of the files.
 
 
 _USER, _PROJECT, _LOCAL = range(3)
@@ -89,7 +89,7 @@ def load_config(
 def merge_files(
     paths: Iterable[StrPath], dialect: str | None, workspace: Path, environ: Mapping[str, str]
 ) -> list[ServerConfig]:
-    """As `load_config`, for a caller that shows the ignored keys itself."""
+    """Works like `load_config`, but leaves it to the caller to show the keys not applied."""
     files = [
         _read_file(Source(path, dialect_of(path, dialect), workspace, environ))
         for path in (Path(os.path.expanduser(name)) for name in paths)
@@ -115,7 +115,11 @@ def _scope(path: Path, keys: Keys) -> int:
 
 
 def _merge(name: str, entries: Sequence[_Entry], files: Sequence[_File]) -> ServerConfig:
-    """The last entry's client decides, from its own files. No entry's limits are lost."""
+    """One server from all entries of its name.
+
+    The client whose entry comes last defines the server, from that client's files and by its
+    rules. The restrictions of the other entries still apply.
+    """
     dialect = entries[-1].file.source.dialect
     kin = [file for file in files if file.source.dialect is dialect]
     own = [entry for entry in entries if entry.file.source.dialect is dialect]

@@ -39,13 +39,13 @@ def ignored_keys(entry: Mapping[str, object], dialect: Dialect, transport: str) 
         if key not in applied
         and value not in (None, {}, "")
         and not key.startswith(("//", "#", "_", "$"))  # a note
-        # An empty list of what is allowed restricts. An empty list of approvals says nothing.
+        # An empty list under an unknown key may mean that nothing is allowed, so it is reported.
         and not (value == [] and key in ("autoApprove", "alwaysAllow", *_KNOWN))
     ]
 
 
 def is_tool_list(value: object) -> bool:
-    """Copilot's `tools` names the allowed ones. Other clients keep settings under that key."""
+    """Whether `tools` lists the allowed tools, as Copilot's does. Others keep settings there."""
     return isinstance(value, str) or (
         isinstance(value, list) and all(isinstance(name, str) for name in value)
     )

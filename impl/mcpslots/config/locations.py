@@ -9,7 +9,7 @@ from mcpslots.config.dialects import DIALECTS, Dialect
 
 
 def find_config_files(workspace: Path, home: Path | None = None) -> list[Path]:
-    """The usual files that exist. Home's come first, so that in a merge the workspace's win."""
+    """The usual files that exist. The user's come first, so that the workspace's win a merge."""
     home = Path.home() if home is None else home
     return list(user_files(home, os.environ) | project_files(workspace))
 

@@ -1,4 +1,4 @@
-"""Making text fit to show: no secret of a server, and nothing that a terminal would obey."""
+"""Makes text safe to show, by removing a server's secrets and a terminal's control codes."""
 
 import json
 import re
@@ -72,7 +72,10 @@ def spellings(server: ServerConfig) -> Iterator[str]:
 
 
 def _is_public(label: str, value: str, *forms: re.Pattern[str]) -> bool:
-    """Whether a value has one of the forms. `label` is its variable, or the word before it."""
+    """Whether a value may be shown, because it has one of the `forms` and seems to be no secret.
+
+    `label` is the name of its variable, or the argument before it.
+    """
     if value.startswith("-"):
         label, _, value = value.partition("=")
     elif not re.fullmatch(r"-[\w-]+|\w+", label):

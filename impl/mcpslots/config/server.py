@@ -39,7 +39,7 @@ class ServerConfig:
     ignored_keys: tuple[str, ...] = ()  # what its file says about it, and mcpslots does not apply
 
     def __post_init__(self) -> None:
-        """Takes lists, paths and numbers too, and copies them: the fingerprint must stay true."""
+        """Accept lists, paths and numbers too. Copy them, so that the fingerprint stays true."""
         for name in ("args", "include_tools", "exclude_tools", "inherits"):
             if isinstance(getattr(self, name), str):
                 raise TypeError(f"{name} must be a list of strings, and not one string")
@@ -64,7 +64,7 @@ class ServerConfig:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Equal for two definitions exactly when they can use the same connection."""
+        """A digest that two servers share exactly when they can use the same connection."""
         defining = [
             *(self.transport, self.command, self.args, self.cwd, self.env),
             *(self.url, self.headers, self.sse_fallback, self.call_timeout),

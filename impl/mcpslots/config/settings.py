@@ -26,7 +26,7 @@ class BudgetSettings:
     mode: Mode = "off"
     pooling: bool = True
     notice: str | None = None  # something that the user should be told at start
-    has_mode: bool = field(default=False, compare=False)  # one was given
+    has_mode: bool = field(default=False, compare=False)  # whether the user gave a mode
 
 
 def read_settings(
@@ -35,8 +35,9 @@ def read_settings(
     environ: Mapping[str, str] | None = None,
     filed: Mapping[str, str] | None = None,
 ) -> BudgetSettings:
-    """`budget` and `mode` are the flags' texts, and `filed` has those of the user's config file.
+    """The cap, the mode and the kill switch.
 
+    `budget` and `mode` are the texts of the flags, and `filed` has those of the user's config file.
     A flag wins over a variable, and a variable over the file. An empty variable is unset.
     """
     environ, filed = os.environ if environ is None else environ, filed or {}

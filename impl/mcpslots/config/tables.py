@@ -13,7 +13,8 @@ def server_tables(
 ) -> dict[Keys, dict[str, object]]:
     """Each table of servers that the file has, by the keys that lead to it. A later one wins.
 
-    Anything but a table is an error in the usual place, and an unrelated key in the others.
+    A value that is no table is an error in the dialect's usual place. In its other places, such a
+    value is taken for an unrelated setting.
     """
     usual, *others = dialect.tables
     tables = {usual: root.table(usual[0]).raw} if usual[0] in root.raw else {}
@@ -40,7 +41,7 @@ def for_projects(paths: Sequence[Keys], projects: Sequence[str]) -> Iterator[Key
 
 
 def parent_of(root: Fields, keys: Sequence[str]) -> Fields:
-    """The table that holds the last key. On the way there, anything else is an unrelated key."""
+    """The table that holds the last key. It is empty if an earlier key leads to no table."""
     for key in keys[:-1]:
         root = root.table(key) if isinstance(root.get(key), dict) else Fields({})
     return root

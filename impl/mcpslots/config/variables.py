@@ -37,7 +37,7 @@ class Source:
 
 
 class Variables:
-    """The variables of one server. `used` gathers their values, which may be secrets."""
+    """Replaces the variables of one server. `used` gathers their values, which may be secrets."""
 
     def __init__(self, source: Source) -> None:
         self._source = source
@@ -46,14 +46,18 @@ class Variables:
 
     def lookup(self, key: str, name: str) -> str | None:
         if name == _DAEMON_TOKEN:
-            raise ServerProblem(f"{key} uses {name}, and the daemon's token goes to no server")
+            raise ServerProblem(f"{key} uses {name}, but no server may have the daemon's token")
         value = self._source.environ.get(name)
         if value is not None:
             self.used.add(value)
         return value
 
     def expand(self, key: str, text: str, own: Container[str] = ()) -> str:
-        """An unset variable among `own`, the server's own, is left for the server to replace."""
+        """`text` with its variables replaced.
+
+        `own` names the variables that the entry gives the server. If one of those is unset here,
+        it is left for the server to replace.
+        """
 
         def replace(match: re.Match[str]) -> str:
             if match["bare"]:

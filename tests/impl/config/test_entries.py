@@ -115,7 +115,7 @@ def test_a_repeated_key_is_a_problem_only_where_it_matters(read):
     )
     assert (twice.transport, twice.problem) == (
         "stdio",
-        "it is defined twice in one file, differently",
+        "one file has two different definitions of it",
     )
     assert inner.problem == "excludeTools is written twice, with different values"
     assert harmless == ServerConfig("harmless", command="a")
