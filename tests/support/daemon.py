@@ -33,9 +33,9 @@ def cap(size, mode="enforce"):
 class Sandbox:
     """A HOME, a workspace and a config under `folder`, and our commands run in them."""
 
-    def __init__(self, folder, servers, env=None, workspace="workspace"):
+    def __init__(self, folder, servers, env=None):
         self.home = folder / "home"
-        self.workspace = (folder / workspace).resolve()
+        self.workspace = (folder / "workspace").resolve()
         self.config = self.workspace / ".qwen" / "settings.json"
         self.home.mkdir(parents=True, exist_ok=True)
         self.config.parent.mkdir(parents=True, exist_ok=True)
@@ -117,8 +117,8 @@ class RunningDaemon(Sandbox):
 
 
 @contextmanager
-def serve(folder, servers, *flags, env=None, workspace="workspace"):
-    daemon = RunningDaemon(folder, servers, env, workspace)
+def serve(folder, servers, *flags, env=None):
+    daemon = RunningDaemon(folder, servers, env)
     daemon.start(flags)
     try:
         daemon.connect()

@@ -53,9 +53,9 @@ class Remote:
 
 
 @contextmanager
-def remote_server(kind, port=0):
+def remote_server(kind):
     """The SDK's server, ready on loopback: "http", "sse", or "stateless" (2026-07-28 only)."""
-    with socket.create_server(("127.0.0.1", port)) as listener:
+    with socket.create_server(("127.0.0.1", 0)) as listener:
         command = [sys.executable, SDK_SERVER, kind, str(listener.fileno())]
         process = subprocess.Popen(command, pass_fds=[listener.fileno()])
         remote = Remote(listener.getsockname()[1], process)

@@ -26,9 +26,9 @@ value_at: Final = _decoder.raw_decode
 dump: Final = json.JSONEncoder(separators=(",", ":"), allow_nan=False).encode
 
 
-def items(text: str, start: int = 0) -> Iterator[Span]:
-    """The items of the array at `start`, which must be well formed."""
-    position = skip_space(text, start + 1)
+def items(text: str) -> Iterator[Span]:
+    """The items of the array that `text` starts with, which must be well formed."""
+    position = skip_space(text, 1)
     while text[position] != "]":
         value, end = value_at(text, position)
         yield value, position, end

@@ -23,12 +23,12 @@ def metric(daemon, name):
     return float(dict(line.rsplit(" ", 1) for line in lines)[f"mcpslots_{name}"])
 
 
-def post_many(daemon, count, path, body=None):
+def post_many(daemon, count, path):
     """The statuses. This client is several times quicker than `daemon.http`."""
     connection = HTTPConnection("127.0.0.1", daemon.port, timeout=60)
     statuses = []
     for _ in range(count):
-        connection.request("POST", path, body, daemon.headers)
+        connection.request("POST", path, headers=daemon.headers)
         with connection.getresponse() as answer:
             answer.read()
             statuses.append(answer.status)

@@ -8,8 +8,8 @@ from tests.support.processes import server_pids
 from tests.support.waiting import until
 
 
-def running(tag, names="abcd"):
-    return {name for name in names if server_pids(tag, name)}
+def running(tag):
+    return {name for name in "abcd" if server_pids(tag, name)}
 
 
 def refused_names(event):
