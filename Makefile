@@ -32,7 +32,7 @@ mutants: $(ENV)
 	$(BIN)/python -m tests.mutation.run
 
 mutants-hub: $(ENV)
-	$(BIN)/python -m tests.mutation.core
+	$(BIN)/python -m tests.mutation.core $(ARGS)
 
 power: $(ENV)
 	$(BIN)/python -m benchmarks.power
