@@ -164,6 +164,8 @@ class CapacityJudge:
         """The names that surely wait for a slot, with the latest time at which each began to."""
         line: dict[str, float] = {}
         for client in self._stage.clients.values():
+            if client.is_gone and client.plan.profile.roots:
+                continue  # Its calls may wait for roots that it can no longer name.
             if client.open and (name := client.plan.server) not in slots:
                 server, sent = self._stage.servers[name], next(iter(client.open.values()))
                 # A changed entry is another server, for which the call queues anew.

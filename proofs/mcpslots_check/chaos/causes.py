@@ -33,6 +33,9 @@ def has_cause(stage: Stage, client: Client, error: Error, slots: int) -> bool:
         work = client.work[error.call.request.mark] if error.call else 0
         is_late = is_troubled or client.was_impaired or work > plan.settings.call_timeout
         return is_late and waited >= plan.settings.call_timeout
+    if server.plan.transport != "stdio" and server.changed_at == stage.clock.time:
+        # The end of a remote connection shows only in a later turn.
+        client.model.may_be_warned |= any(client.name in life.owners for life in server.lives)
     if not is_troubled and error.code == SERVER_UNAVAILABLE and client.model.may_be_warned:
         client.model.may_be_warned = False  # It is told once of the loss of its state.
         return True
