@@ -151,7 +151,7 @@ class Stage:
                 client.call("read", amount)
             case "cancel":
                 client.cancel()
-            case "leave":
+            case "leave" if not must_listen or not client.open or self._has_named_roots(client):
                 client.leave()
             case "torn request":
                 client.tears = True
@@ -167,6 +167,11 @@ class Stage:
                 client.hang_up(int(amount))
             case "lost stream" if isinstance(client, HttpClient) and not must_listen:
                 client.lose_stream(amount)
+
+    def _has_named_roots(self, client: Client) -> bool:
+        """Before that, its own server would not get them either if it ended its input."""
+        calls = client.model.record.calls.values()
+        return any(call.replies not in ((), ("error",)) for call in calls)
 
     def _known_task(self, asker: Client) -> str | None:
         """The latest task whose id a client has been told. Stateless clients count as its owner."""
