@@ -120,7 +120,7 @@ class Start(NamedTuple):
 
 
 class Step(NamedTuple):
-    """What one daemon did at one moment."""
+    """What one daemon, or its watcher, did at one moment."""
 
     mode: Mode | None
     silence: float  # since it sent its last good renewal, in lengths of the lease
@@ -136,14 +136,14 @@ class Eviction(NamedTuple):
     """An idle server has just been told to give way. The numbers count from the beginning."""
 
     evictions: int
-    shortages: int  # claims that have come to stand beyond the cap, or have met new terms
+    shortages: int  # claims that have come to stand beyond the cap, or have met stricter terms
 
 
 # True of every start.
 
 
 def cap_holds(start: Start) -> bool:
-    """In enforce mode the cap holds in the process tables of all machines together."""
+    """In enforce mode no start passes the cap of all machines, but for what warn mode has left."""
     return start.slots_in_use <= start.cap
 
 
@@ -177,7 +177,7 @@ def warn_goes_on(step: Step) -> bool:
 
 
 def one_gives_way(eviction: Eviction) -> bool:
-    """For each claim that has to wait, at most one idle server in the whole fleet gives way."""
+    """Unless the terms get stricter, at most one idle server gives way to each waiting claim."""
     return eviction.evictions <= eviction.shortages
 
 

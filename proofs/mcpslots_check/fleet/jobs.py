@@ -28,11 +28,12 @@ PATIENCE = Bounds(
 DISCOVERY = Bounds("a discovery", ("", ""), 2, busy=("a",), discoveries=("", "ab"), calls_end=ALL)
 LOWER = Bounds("a lower cap", ("", "a"), 2, idle=("a",), busy=("b",), new_terms=ONE)
 RAISE = Bounds("a higher cap", ("a", "a"), new_terms=TWO)
+ROOM = Bounds("a higher cap for an idle server", ("", ""), idle=("a",), new_terms=TWO)
 JOIN = Bounds("other flags", ("a", "a"), newcomers=(ONE, Terms(1, "warn")))
 WARN = Bounds("warn mode", ("a", "a"), 1, "warn", faults=("time",))
 STRICTER = Bounds("a change to enforce mode", ("a", "a"), 1, "warn", new_terms=ONE)
 DEFAULT = [
-    *(JOIN, DISCOVERY, RAISE, STRICTER, LOWER, PATIENCE, RESTART, WATCH),
+    *(JOIN, ROOM, DISCOVERY, RAISE, STRICTER, LOWER, PATIENCE, RESTART, WATCH),
     *(RACE, GIVING_WAY, CHANGE_OF_MIND, WARN, AGAIN, STRAY, LOSS, PAUSE, LATE),
 ]
 DEEP = [

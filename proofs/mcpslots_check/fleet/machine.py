@@ -15,6 +15,7 @@ from mcpslots.core.scheduler.table import Table
 from mcpslots_check.explore.world import Move, Violation, require
 from mcpslots_check.fleet.properties import EFFECTS
 from mcpslots_spec import fleet
+from mcpslots_spec.vocabulary import Mode
 
 TTL: Final = 100
 _LINGER: Final = 300
@@ -93,6 +94,15 @@ class Machine:
             counted=budget.reserved_count,
         )
 
+    @property
+    def _mode(self) -> Mode | None:
+        terms = self.scheduler.member.terms
+        return terms.mode if terms else None
+
+    @property
+    def _silence(self) -> float:
+        return (self.now - self.confirmed_at) / TTL
+
     def take(self, move: Move) -> Deeds:
         """One step of the daemon. Only `time` passes without one, so the daemon may be frozen."""
         subject = move.arguments[0]
@@ -113,8 +123,8 @@ class Machine:
         stopped = {it.key.name for it in effects if type(it) is fx.Stop}
         is_reconnecting = any(timer.kind == "reconnect" for timer in self.timers)
         step = fleet.Step(
-            mode=member.terms.mode if member.terms else None,
-            silence=(self.now - self.confirmed_at) / TTL,
+            mode=self._mode,
+            silence=self._silence,
             is_refused=self.is_refused,
             was_call_to_running_server=was_running,
             sent_request=any(isinstance(it, messages.Request) for it in effects),
@@ -200,8 +210,20 @@ class Machine:
                 self.request, self.sent_at = effect, self.now
 
     def _let_the_watcher_act(self) -> None:
-        if self.fence is not None and self.now >= self.fence:
-            self.killed = frozenset(self.processes)
+        if self.fence is None or self.now < self.fence:
+            return
+        step = fleet.Step(
+            mode=self._mode,
+            silence=self._silence,
+            is_refused=self.is_refused,
+            was_call_to_running_server=False,
+            sent_request=False,
+            stopped_busy_server=bool(self.alive & (self.calls | self.discovered)),
+            keeps_servers=False,
+            call_waits=False,
+        )
+        require("fleet", fleet.STEP_PROPERTIES, step, lambda it: f"{self.name}'s watcher: {it}")
+        self.killed = frozenset(self.processes)
 
 
 def _key(name: str) -> Key:

@@ -249,7 +249,10 @@ class FleetWorld:
         assert self.store.terms is not None
         self.old_cap = self.store.terms.cap
         claimed = [(claim.daemon, claim.server) for claim in self.store.line]
-        self.shortages += len(claimed) + len(self.unchecked.difference(claimed))
+        is_stricter = terms.cap < self.old_cap or self.store.terms.mode != "enforce"
+        slots = len(claimed) + len(self.unchecked.difference(claimed))
+        if terms.mode == "enforce" and is_stricter:
+            self.shortages += slots
         self.asked_earlier = frozenset(
             (daemon, name)
             for daemon in range(len(self.machines))

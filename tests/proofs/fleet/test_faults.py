@@ -17,11 +17,17 @@ CAP = "fleet/cap-holds"
 FAULTS = {
     "there is no fence": Fault(CAP, Member.act, {"if self.is_enforcing:": "if False:"}, jobs.PAUSE),
     "the fence allows for no drift": Fault(CAP, Member.act, {"FENCE_AFTER": "0.95"}, jobs.PAUSE),
+    "the fence kills during a short outage": Fault(
+        "fleet/short-outages-disturb-nobody", Member.act, {"FENCE_AFTER": "0.5"}, jobs.PAUSE
+    ),
     "a dead daemon's servers outlast its lease": Fault(
         CAP, Member.act, {"FENCE_AFTER": "2"}, jobs.RESTART
     ),
     "a transaction that is applied twice hits the next claim": Fault(
-        "fleet/slots-go-in-order", Member.claim, {"self.last_serial += 1": "pass"}, jobs.AGAIN
+        "fleet/short-outages-disturb-nobody",
+        Member.claim,
+        {"self.last_serial += 1": "pass"},
+        jobs.AGAIN,
     ),
     "a claim that is applied twice stays": Fault(
         "fleet/no-slot-is-lost", Member._take_ledger, {"= tuple(own)": "= ()"}, jobs.STRAY
@@ -82,6 +88,12 @@ FAULTS = {
     ),
     "a server leaves on a mark that has been taken back": Fault(
         "fleet/one-gives-way", FleetScheduler._give_way, {" and is_sure": ""}, jobs.CHANGE_OF_MIND
+    ),
+    "a higher cap ends the idle servers": Fault(
+        "fleet/one-gives-way",
+        FleetScheduler._count_slots,
+        {"table.budgets.close": "self._revoke(scope); table.budgets.close"},
+        jobs.ROOM,
     ),
     "nothing gives way": Fault(
         "fleet/no-wait-beside-room",
