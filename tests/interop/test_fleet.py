@@ -3,6 +3,7 @@
 import signal
 import ssl
 import subprocess
+import sys
 import threading
 from contextlib import ExitStack, contextmanager
 
@@ -14,7 +15,7 @@ from tests.support.daemon import Sandbox, cap, entry, serve
 from tests.support.etcd import Relay, etcd_cluster
 from tests.support.gateway import HttpClient, in_background, text_of
 from tests.support.processes import is_running
-from tests.support.user_daemon import new_user
+from tests.support.user_daemon import IN_A_SANDBOX, new_user
 from tests.support.waiting import until
 
 CAP, TTL = 2, 7
@@ -177,6 +178,17 @@ def test_the_users_daemon_signs_in_over_tls_and_shows_no_password(tmp_path, cert
         shown = [refusal, user.run("status").stdout, (user.folder / "log").read_text()]
         shown += psutil.Process(user.daemon_pid).cmdline()
         assert f"held     a on {fleet['daemon']}" in shown[1] and "s3cret" not in "".join(shown)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the sandbox is Linux's")
+def test_the_fleets_mode_decides_whether_a_sandboxed_server_runs_uncounted(tmp_path):
+    with etcd_cluster(tmp_path) as etcd, new_user(tmp_path) as user:
+        user.configure(f'etcd = "{etcd.urls[0]}"')
+        assert user.run("fleet", *cap(1, "warn")).returncode == 0
+        assert "result" in user.launch(prefix=IN_A_SANDBOX).initialize()
+        assert user.run("fleet", *cap(1)).returncode == 0
+        refusal = user.launch(prefix=IN_A_SANDBOX).initialize()["error"]["message"]
+        assert "sandbox" in refusal and "cap 1 in mode enforce" in refusal
 
 
 def test_a_daemon_without_a_cap_cannot_found_a_fleet(tmp_path):

@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import sys
 from contextlib import contextmanager, suppress
 
 from tests.support.daemon import Sandbox
@@ -11,6 +12,14 @@ from tests.support.paths import MCPSLOTS
 from tests.support.processes import is_running
 from tests.support.servers import server_command
 from tests.support.waiting import until
+
+# Put before a command, this takes away its right to gain privileges. It needs Linux.
+IN_A_SANDBOX = (
+    sys.executable,
+    "-c",
+    "import ctypes, os, sys; assert not ctypes.CDLL(None).prctl(38, 1, 0, 0, 0); "
+    "os.execv(sys.argv[1], sys.argv[1:])",
+)
 
 
 class RunClient(StdioClient):

@@ -4,6 +4,8 @@ import sys
 
 import click
 
+from mcpslots.cli.uncounted import objection
+
 
 @click.command(context_settings={"allow_interspersed_args": False})
 @click.option("--name", default="", help="The server's name.  [default: taken from COMMAND]")
@@ -18,4 +20,4 @@ def run(name: str, command: tuple[str, ...]) -> None:
         raise click.ClickException("the daemon needs Linux or macOS; on Windows, use WSL")
     from mcpslots.daemon import shim
 
-    sys.exit(shim.run(name, list(command)))
+    sys.exit(shim.run(name, list(command), objection))

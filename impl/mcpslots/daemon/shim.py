@@ -13,6 +13,7 @@ import resource
 import socket
 import stat
 import sys
+from collections.abc import Callable
 
 from mcpslots.daemon import handover, places
 from mcpslots.daemon.scratch import ScratchFile
@@ -38,7 +39,8 @@ class UnsafeError(ShimError):
     """The daemon must not start a server for this caller."""
 
 
-def run(name: str, command: list[str]) -> int:
+def run(name: str, command: list[str], objection: Callable[[], str | None]) -> int:
+    """If no daemon may serve the caller, the command runs here, unless there is an objection."""
     variables = _variables()
     try:
         folder, found = os.getcwd(), os.stat(".")
@@ -52,7 +54,12 @@ def run(name: str, command: list[str]) -> int:
     except UnsafeError as error:
         from mcpslots.daemon.fallbacks import run_directly
 
-        cause = run_directly(command, variables, str(error))
+        if reason := objection():
+            cause = (
+                f"no daemon can count it, because {error}. It may not run uncounted, as {reason}"
+            )
+        else:
+            cause = run_directly(command, variables, str(error))
         while shim.turn_down(cause):
             pass
         return shim.finish(1)

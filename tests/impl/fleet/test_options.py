@@ -1,4 +1,5 @@
 import socket
+import sys
 
 import pytest
 
@@ -10,6 +11,7 @@ from mcpslots.front.plan import PlanWatch
 from mcpslots.host.real.web import trust_for
 from tests.support.daemon import cap, entries, serve
 from tests.support.gateway import HttpClient
+from tests.support.user_daemon import IN_A_SANDBOX, new_user
 
 URL = "https://etcd.invalid:2379"
 ETCD = f'etcd = "{URL}"\n'
@@ -102,6 +104,23 @@ def test_a_daemon_starts_without_etcd_and_says_so(tmp_path):
             assert "result" in client.initialize()
             assert "is out of reach" in daemon.log()
             assert "is out of reach" in daemon.run("status").stdout
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="the sandbox is Linux's")
+@pytest.mark.parametrize(
+    ("terms", "refusal"),
+    [
+        ('mcp-client-budget = 1\nmcp-budget-mode = "enforce"', "cap is enforced"),
+        ("", "is out of reach"),
+        ("mcp-client-budget = 1", None),
+    ],
+)
+def test_without_etcd_only_warn_lets_a_sandboxed_server_run_uncounted(tmp_path, terms, refusal):
+    with socket.socket() as deaf, new_user(tmp_path) as user:
+        deaf.bind(("127.0.0.1", 0))
+        user.configure(f'etcd = "http://127.0.0.1:{deaf.getsockname()[1]}"\n{terms}')
+        reply = user.launch(prefix=IN_A_SANDBOX).initialize()
+        assert refusal in reply["error"]["message"] if refusal else "result" in reply
 
 
 def test_without_the_option_no_part_of_the_client_is_imported(tmp_path):

@@ -17,7 +17,7 @@ from tests.support.gateway import hello, in_background, rich, rpc, text_of
 from tests.support.paths import MCPSLOTS
 from tests.support.processes import is_running, server_pids
 from tests.support.servers import server_command
-from tests.support.user_daemon import new_user
+from tests.support.user_daemon import IN_A_SANDBOX, new_user
 from tests.support.waiting import PATIENCE, until
 
 
@@ -306,18 +306,12 @@ def test_restart_replaces_the_process_and_logs_follows_that(user):
     assert logs.returncode == 0
 
 
-NO_NEW_PRIVILEGES = (
-    "import ctypes, os, sys; assert not ctypes.CDLL(None).prctl(38, 1, 0, 0, 0); "
-    "os.execv(sys.argv[1], sys.argv[1:])"
-)
-
-
 @pytest.mark.skipif(sys.platform != "linux", reason="the sandbox is Linux's")
 @pytest.mark.parametrize("has_daemon", [False, True])
 def test_a_sandboxed_caller_runs_its_server_itself_and_says_why(user, has_daemon):
     if has_daemon:
         user.client()
-    client = user.client(prefix=[sys.executable, "-c", NO_NEW_PRIVILEGES])
+    client = user.client(prefix=IN_A_SANDBOX)
     assert client.pid() == client.process.pid
     assert b"sandbox" in client.process.stderr.readline()
     assert bool(user.daemon_pid) == has_daemon

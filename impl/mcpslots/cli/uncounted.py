@@ -1,0 +1,37 @@
+"""Whether `run` may execute a server itself, where no daemon counts it.
+
+Every client's start imports this module and few use it, so all its imports are late.
+"""
+
+
+def objection() -> str | None:
+    """Say why it may not: the user's config names a fleet whose cap is, or may be, enforced."""
+    from mcpslots.config.errors import ConfigError
+    from mcpslots.config.fleet import read_cluster
+    from mcpslots.config.settings import SettingError, read_settings
+    from mcpslots.config.user import read_user_config
+    from mcpslots.daemon.locate import config_path
+
+    try:
+        config = read_user_config(config_path())
+    except ConfigError:  # A sandbox may hide the file, and most users are in no fleet.
+        return None
+    if not config.etcd:
+        return None
+    import asyncio
+
+    from mcpslots.front.fleet import read_fleet
+
+    try:
+        cluster = read_cluster(**config.etcd)
+        terms = cluster and asyncio.run(read_fleet(cluster)).terms
+        problem = "the fleet has no cap yet"
+    except SettingError as error:
+        terms, problem = None, f"the fleet cannot be asked: {error}"
+    if terms:
+        return f"the fleet has {terms}" if terms.mode == "enforce" else None
+    # As for a daemon that has not joined, the file's own cap and mode decide.
+    own = read_settings(environ={}, filed=config.budget)
+    if own.client_budget is None:
+        return problem
+    return "the fleet's cap is enforced" if own.mode == "enforce" else None
