@@ -3,6 +3,7 @@
 import asyncio
 import os
 import socket
+from secrets import token_hex
 from typing import Final
 
 from mcpslots.config.fleet import Cluster
@@ -18,11 +19,16 @@ JOIN_PATIENCE: Final = 10.0
 _LOOK_AGAIN: Final = 0.01
 
 
+def daemon_name() -> str:
+    """Slots are counted by name, and clones of a machine have the same host name and ids."""
+    return f"{socket.gethostname()}:{os.getpid()}:{token_hex(3)}"
+
+
 async def join_fleet(runtime: Runtime, cluster: Cluster) -> None:
     """Raises SettingError if the daemon is turned down. If etcd is silent, it keeps trying."""
     limits, loop = runtime.state.scheduler.table.limits, asyncio.get_running_loop()
     terms = None if limits.cap is None else Terms(limits.cap, limits.mode)
-    link = FleetLink(Machine(), cluster, f"{socket.gethostname()}:{os.getpid()}", terms)
+    link = FleetLink(Machine(), cluster, daemon_name(), terms)
     runtime.join_fleet(link)
     member, deadline = link.member, loop.time() + JOIN_PATIENCE
     while not member.has_joined and not link.problem and loop.time() < deadline:

@@ -1,6 +1,7 @@
 """What clients and sessions see of a fleet. The daemons are real, and their world is simulated."""
 
 import json
+from dataclasses import replace
 
 import pytest
 from rich.console import Console
@@ -9,10 +10,11 @@ from mcpslots.cli.dashboard import render
 from mcpslots.core.fleet.ledger import Terms
 from mcpslots.core.scheduler.effects import Limits
 from mcpslots.core.state import Settings
+from mcpslots.front.fleet import daemon_name
 from mcpslots.front.upstream.snapshot import describe
 from mcpslots.host.etcd.keys import Keys, _bytes
 from mcpslots_check.chaos.fleet.network import MEMBERS
-from mcpslots_check.chaos.fleet.stage import Stage, define
+from mcpslots_check.chaos.fleet.stage import CLUSTER, Stage, define
 
 LONG = 500
 
@@ -120,6 +122,23 @@ def test_an_outage_of_12_seconds_disturbs_nobody(stage, delay, is_silent):
     assert len(a.machine.processes) == 1
 
 
+def test_a_long_lease_makes_no_call_wait_longer_for_an_etcd_that_is_back(stage, monkeypatch):
+    monkeypatch.setattr("mcpslots_check.chaos.fleet.stage.CLUSTER", replace(CLUSTER, ttl=3600))
+    (a,) = start(stage, 2, count=1)
+    a.route.is_cut = True
+    assert "did not answer" in done(stage, a.call("a")).answer["error"]["message"]
+    stage.clock.run(600)
+    a.route.is_cut = False
+    assert done(stage, a.call("a")).has_succeeded
+
+
+def test_daemons_with_the_same_host_name_and_process_id_are_counted_apart(stage):
+    daemons = [stage.start(Terms(4, "warn"), name=daemon_name()) for _ in range(3)]
+    for daemon in daemons:
+        busy(stage, daemon, "db")
+    assert reports(daemons[0]) == [("budget_warning", 3)]
+
+
 def test_out_of_reach_enforce_starts_nothing_and_says_why(stage):
     (a,) = start(stage, 2, count=1)
     (running,) = busy(stage, a, "a")
@@ -190,11 +209,26 @@ def test_a_daemon_goes_on_with_an_etcd_that_has_lost_its_data(stage):
     assert follower.runtime.snapshot().client_budget == 1
 
 
-def test_terms_of_a_later_format_are_not_guessed_at(stage):
+def put_terms_of_a_later_format(stage):
     put = {"key": _bytes("/mcpslots/default/terms"), "value": _bytes(json.dumps({"v": 2}))}
     stage.etcd.call("kv/txn", {"success": [{"request_put": put}]})
+
+
+def test_terms_of_a_later_format_are_not_guessed_at(stage):
+    put_terms_of_a_later_format(stage)
     (a,) = start(stage, 1, count=1)
     assert "not in a format" in a.link.member.problem and a.link.member.failure.is_denial
+
+
+def test_a_member_that_is_down_does_not_hide_that_the_others_turn_the_daemon_down(stage, caplog):
+    put_terms_of_a_later_format(stage)
+    stage.down.add(MEMBERS[0])
+    link = stage.start(Terms(1, "enforce")).link
+    stage.clock.run(5, lambda: link.problem)
+    assert "not in a format" in link.problem
+    link.log_problems()
+    stage.clock.run(2)
+    assert [caplog.text.count(it) for it in ("not in a format", "out of reach")] == [1, 1]
 
 
 def test_status_shows_who_holds_and_who_waits_as_plain_text(stage):

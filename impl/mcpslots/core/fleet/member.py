@@ -35,6 +35,8 @@ RENEW_AFTER: Final = 0.1
 STOP_AFTER: Final = 0.7
 FENCE_AFTER: Final = 0.8
 
+# Seconds. A call waits no longer under a long lease, so a failure must be noticed just as soon.
+LONGEST_PAUSE: Final = 3.0
 FIRST_PAUSE: Final = 0.05  # seconds after a failed request; it doubles with each further one
 MOST_WRITES: Final = 50  # of each kind in a transaction, of which etcd allows 128 in all
 
@@ -187,9 +189,9 @@ class Member:
 
     def _take_answer(self, answer: Answer) -> None:
         request, self.request = self.request, None
-        ttl = self.identity.ttl
+        period = min(RENEW_AFTER * self.identity.ttl, LONGEST_PAUSE)
         if isinstance(answer, Unanswered):
-            pause = min(FIRST_PAUSE * 2 ** min(self.failures, 16), RENEW_AFTER * ttl)
+            pause = min(FIRST_PAUSE * 2 ** min(self.failures, 16), period)
             self.failure, self.failures, self.is_pausing = answer, self.failures + 1, True
             self.effects.append(SetTimer(RETRY, pause))
             return
@@ -198,7 +200,7 @@ class Member:
             return  # It is about a lease that has been given up meanwhile.
         if isinstance(answer, Leased):
             self.lease, self.renewed_at, self.is_renewal_due = answer.lease, self.sent_at, False
-            wait = self.renewed_at + RENEW_AFTER * ttl - self.now
+            wait = self.renewed_at + period - self.now
             # Where etcd is slow, other requests must still get their turn between two renewals.
             self.effects.append(SetTimer(RENEW, max(wait, FIRST_PAUSE)))
             self._set_lapse_timer()

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Final
 
-from mcpslots.config.fleet import Cluster
+from mcpslots.config.fleet import DEFAULT_TTL, Cluster
 from mcpslots.core.fleet.ledger import Change, Terms
 from mcpslots.core.fleet.messages import (
     Answer,
@@ -33,8 +33,9 @@ OnAnswer = Callable[[Answer], None]
 
 class EtcdClient:
     def __init__(self, host: FleetHost, cluster: Cluster) -> None:
-        self._host, self._ttl = host, cluster.ttl
-        self._gateway = Gateway(host, cluster, REQUEST_TIMEOUT * cluster.ttl)
+        # A call waits no longer under a long lease, so a silent member is given up just as soon.
+        self._host, self._ttl = host, min(cluster.ttl, DEFAULT_TTL)
+        self._gateway = Gateway(host, cluster, REQUEST_TIMEOUT * self._ttl)
         self._keys = Keys(cluster.prefix)
         self._watch: Cancellable | None = None
         self._on_watch: Callable[[Change | WatchEnded], None] | None = None

@@ -26,7 +26,7 @@ class FleetLink:
         self.member = Member(Identity(cluster.prefix, daemon, cluster.ttl), terms)
         self._host, self._client = host, EtcdClient(host, cluster)
         self._members = len(cluster.urls)
-        self._logged: str | None = None
+        self._logged: set[str] = set()
         self._is_logging = self._has_left = False
         self._on_left: list[Callable[[], object]] = []
         self.performers: dict[type, Callable[[Any], object]] = {
@@ -42,7 +42,8 @@ class FleetLink:
     def problem(self) -> str | None:
         """The member's problem, unless trying the next member of etcd may solve it."""
         member = self.member
-        return None if 0 < member.failures <= self._members else member.problem
+        is_denied = member.failure is not None and member.failure.is_denial
+        return None if 0 < member.failures <= self._members and not is_denied else member.problem
 
     def attach(self, state: State, submit: Callable[[Event], None]) -> None:
         state.scheduler = FleetScheduler(state.scheduler.table, member=self.member)
@@ -52,12 +53,12 @@ class FleetLink:
     def log_problems(self) -> None:
         """From now on, log the beginning and the end of each outage or refusal."""
         self._is_logging, member = True, self.member
-        kind = "outage" if member.failure else "refusal"
-        if self.problem and kind != self._logged:
-            self._logged = kind
+        kind = "outage" if member.failure and not member.failure.is_denial else "refusal"
+        if self.problem and kind not in self._logged:
+            self._logged.add(kind)
             logger.warning("%s", self.problem)
         elif self._logged and not member.problem and member.has_joined:
-            self._logged = None
+            self._logged.clear()
             logger.warning("the daemon is in touch with its fleet")
 
     def read_clock(self) -> None:

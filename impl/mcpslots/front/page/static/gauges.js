@@ -51,10 +51,11 @@ function Slots({ state }) {
       level=${level(length, refused)} />
   `;
   const note = status.mode === "enforce" ? "The cap is enforced" : "The cap only warns";
+  const lack = status.fleet && !status.client_budget ? "The cap is not known yet" : "There is no cap";
   const whose = budgets[0]?.session_id
     ? ` in the fullest of ${plural(budgets.length, "session")}`
     : "";
-  return html`<${Card} title="Slots" used=${used} note=${cap ? note : "There is no cap"}
+  return html`<${Card} title="Slots" used=${used} note=${cap ? note : lack}
     cap=${cap ? `of ${cap}${whose}` : "taken"}>
     ${
       cap
