@@ -12,7 +12,7 @@ from mcpslots_check.chaos.host.wire import Wire
 
 
 class Response:
-    """It is read as the daemon writes it. So its callbacks must not call the daemon."""
+    """A response is read while the daemon writes it, so its callbacks must not call the daemon."""
 
     def __init__(
         self,
@@ -23,8 +23,8 @@ class Response:
         self.wire = wire
         self.status = 0
         self.headers: dict[str, str] = {}
-        self.body = b""  # of an event stream, the part that is no whole event yet
-        self.events: list[str] = []  # the data of each
+        self.body = b""  # For an event stream, this holds only the unfinished event.
+        self.events: list[str] = []  # the data of each event
         self.is_over = self.is_whole = False
         self._on_event, self._on_end = on_event, on_end
         self._parser = httptools.HttpResponseParser(self)
@@ -66,12 +66,12 @@ class Response:
 
 
 class Agent:
-    """Like any HTTP client, it uses a connection again once its response is over."""
+    """An HTTP client that, like a real one, reuses a connection once its response is over."""
 
     def __init__(self, machine: SimulatedMachine, app: App) -> None:
         self.cut: Callable[[bytes], Iterable[bytes]] = lambda data: [data]  # into separate reads
         self._machine, self._app = machine, app
-        self._latest: list[Response] = []  # of each connection
+        self._latest: list[Response] = []  # the latest response on each connection
 
     def request(
         self,

@@ -17,7 +17,7 @@ from mcpslots_spec.view import Event, Snapshot
 @dataclass
 class Session:
     id: str
-    # Its events must be this stretch of all that the model's budget has sent.
+    # It must get the events from `first` to `last` of all those that the model's budget has sent.
     first: int
     last: int | None = None
     events: list[tuple[int, Event]] = field(default_factory=list)  # each with its step
@@ -32,7 +32,7 @@ class ApiUser:
         self.open: list[Session] = []
         self.refused_restarts: list[str] = []
         self.step = 0
-        self.opened_at = self.closed_at = -1.0  # of the latest time with any session open
+        self.opened_at = self.closed_at = -1.0  # the latest period with any session open
         self._scene, self._agent = scene, Agent(scene.machine, service)
 
     def open_session(self, events_so_far: int) -> None:
@@ -77,7 +77,7 @@ class ApiUser:
             self._scene.clock.call_later(seconds, session.stream.wire.resume_reading)
 
     def turn_to(self, service: Service, events_so_far: int) -> None:
-        """The daemon has gone, and its sessions with it."""
+        """Go over to a new daemon. The sessions ended with the old one."""
         for session in self.open:
             session.last, self.closed_at = events_so_far, self._scene.clock.time
         for session in self.sessions:

@@ -1,4 +1,4 @@
-"""Holds the process table and the clients' waiting calls against the capacity model.
+"""Checks the process table and the clients' waiting calls against the capacity model.
 
 From outside, it is not always certain whether a server is idle, or since when a call has needed a
 slot. The daemon gets the benefit of every such doubt, so whatever is reported has really happened.
@@ -41,7 +41,7 @@ class CapacityJudge:
                 self.limits = self.limits._replace(cap=allowed)
 
     def check_limits(self, born: list[Life]) -> None:
-        """Only a start can break a limit. Remote servers count against the cap alone."""
+        """Check the limits after a start. Remote servers count only against the cap."""
         self._sizes |= {life: self._known_size(life) for life in born}
         lives = self._stage.lives
         local = [self._process(life) for life in lives if isinstance(life, LocalLife)]
@@ -76,7 +76,10 @@ class CapacityJudge:
             require("capacity", [capacity.first_come_first_served], step, view_words)
 
     def check_evictions(self, stopped: list[Life]) -> None:
-        """An eviction is the stop of all that an idle server has, before its time is up."""
+        """Check that the longest idle servers gave way.
+
+        A server counts as evicted if all its processes stop while it is idle, and before its time.
+        """
         stage, settings = self._stage, self._stage.plan.settings
         if self.limits.memory is not None or not self._is_pooling or stage.scene.is_ending:
             return
@@ -115,12 +118,14 @@ class CapacityJudge:
         )
 
     def _known_size(self, life: Life) -> int:
-        """A process that replaces one of unknown size takes over its share, whatever that is."""
+        """The memory that the daemon must expect a new process to take, or 0 if it may not know.
+
+        A process that replaces one of unknown size takes over that one's share of the memory.
+        """
         if self.limits.memory is None:
             return 0
-        since = (
-            self._stage.scene.replaced_at
-        )  # What the last daemon knew may never have been saved.
+        # What the last daemon knew may never have been saved.
+        since = self._stage.scene.replaced_at
         alike = (
             it for it in life.server.history if it.edition == life.edition and it.born >= since
         )
@@ -146,7 +151,7 @@ class CapacityJudge:
         )
 
     def _idle_since(self, server: Server, lives: list[Life] | None = None) -> float:
-        """The latest time at which the server may have become idle, if it surely is."""
+        """The latest time at which the server may have become idle, or inf if it may be busy."""
         lives, plan = lives or server.serving, server.plan
         # On a server that is never shared, or has not listed its tools, a read counts as a write.
         is_doubtful = plan.shared is False or any(

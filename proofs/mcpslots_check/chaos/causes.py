@@ -1,4 +1,4 @@
-"""Whether an error that a client got has a cause in what really happened."""
+"""Decides whether an error that a client got has a cause in what really happened."""
 
 from typing import Final
 
@@ -13,7 +13,7 @@ _ROUNDING: Final = 1e-6
 
 
 def has_cause(stage: Stage, client: Client, error: Error, slots: int) -> bool:
-    """`slots` is the most that were taken at any moment of this turn."""
+    """Whether the error is explained. `slots` is the most slots that were held in this turn."""
     plan, server = stage.plan, stage.servers[client.plan.server]
     waited, limits = stage.clock.time - error.sent + _ROUNDING, plan.limits
     if stage.scene.is_ending or client.is_gone:
@@ -43,7 +43,11 @@ def has_cause(stage: Stage, client: Client, error: Error, slots: int) -> bool:
 
 
 def _explains(life: Life, error: Error) -> bool:
-    """Any caller may have crashed a shared process, so that fails none of the calls on it."""
+    """Whether a fault of this process explains the error.
+
+    The crash of a shared process explains no error of a call that ran on it, because the daemon
+    must run such calls again.
+    """
     request = error.call.request if error.call else None
     was_on_it = request and request.verb != "subscribe" and request.mark in life.model.marks
     return life.is_impaired or (life.is_doomed and not (was_on_it and len(life.owners) > 1))

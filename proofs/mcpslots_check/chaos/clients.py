@@ -1,7 +1,7 @@
 """A modelled MCP client on a simulated connection.
 
-A client is credited with a message when the daemon writes it to an open connection. What it
-sends in return follows later, and only once it reads again.
+A message counts as received as soon as the daemon writes it to an open connection. The client
+sends its response later, and only while it is not stalled.
 """
 
 from abc import ABC, abstractmethod
@@ -33,7 +33,7 @@ class Error(NamedTuple):
     call: model.Call | None  # None for a request that the model says nothing about
     sent: float
     code: object
-    refusal: str  # the kind, if it is one
+    refusal: str  # the `errorKind` of a refusal, and empty for any other error
     text: str
 
 
@@ -45,14 +45,14 @@ class Client(ABC):
         self.work: dict[str, float] = {}  # how long each call takes its server, by mark
         self.errors: list[Error] = []  # those whose cause is yet to be found
         self.last_error: Error | None = None
-        self.has_news = False  # since it was last judged
+        self.has_news = False  # It has got a message since it was last judged.
         self.tears = self.is_stalled = self.was_impaired = False
         self.holds_until = -inf  # until when it may hold a process without waiting for a reply
         self.active_at = self.failed_at = -inf
-        self.edition = 0  # of its server's entry, as it is now
-        self.editions: dict[str, int] = {}  # the oldest that may serve each call, by mark
+        self.edition = 0  # the present edition of its server's entry
+        self.editions: dict[str, int] = {}  # the oldest edition that may serve each call, by mark
         self._followed = 0  # the edition that the daemon has surely moved it to
-        self._has_hung_up = False  # on a call that may still be in flight
+        self._has_hung_up = False  # It has hung up on a call that may still be in flight.
         self.wanted_since = inf  # since when it may have needed its server without a break
         self._chance = scene.chance(plan.name)
         self._intents: list[tuple[str, float, str]] = []  # calls that wait for the greeting
@@ -65,7 +65,7 @@ class Client(ABC):
 
     @property
     def is_waiting(self) -> bool:
-        """A stateless subscription has no reply while it lasts, so nobody waits for one."""
+        """Whether it waits for a reply. None is due for a stateless subscription that lasts."""
         lasting = self.model.is_subscribed and self.plan.profile.era == "stateless"
         return not self.is_gone and bool(len(self.open) > lasting or self._intents)
 
@@ -130,7 +130,7 @@ class Client(ABC):
 
     @abstractmethod
     def _stop_reading(self, backlog: int) -> bool:
-        """Returns whether there is anything that it could stop reading."""
+        """Stop reading from the daemon. Returns False if there was nothing to read from."""
 
     @abstractmethod
     def _resume_reading(self) -> None: ...

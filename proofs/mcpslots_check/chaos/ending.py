@@ -1,4 +1,4 @@
-"""The end of a round: the faults stop, all must be answered, and then all must be freed."""
+"""Ends a round. The faults stop, every request must be answered, and nothing may be left."""
 
 from collections.abc import Callable
 from typing import Final
@@ -19,7 +19,7 @@ RECOVERS: Final = Property(
 )
 NOTHING_LEFT: Final = claim("pool", pool.nothing_left_behind).id
 PATIENCE: Final = 1000.0  # seconds, which is far beyond every time limit of the daemon
-_TRIES: Final = 3  # One may find a lost session, and one may be told of a lost state.
+_TRIES: Final = 3  # One try may find its session lost, and another may be told of lost state.
 
 
 def await_next_daemon(stage: Stage) -> None:
@@ -29,7 +29,7 @@ def await_next_daemon(stage: Stage) -> None:
         stage.clock.run(0)
 
 
-def recover(stage: Stage, judge: Judge) -> None:
+def recover(stage: Stage) -> None:
     _do(stage, "the faults stop", stage.calm)
     _await_replies(stage)
     _wait(stage, lambda: not any(it.is_out_of_order for it in stage.lives))
@@ -73,7 +73,7 @@ def empty(stage: Stage, judge: Judge) -> None:
 
 
 def stop(stage: Stage, judge: Judge) -> None:
-    """The daemon has been told to stop."""
+    """Wait for a daemon that has been told to stop, and check that it has left nothing."""
     if not stage.clock.run(PATIENCE, lambda: stage.has_stopped):
         raise Violation([NOTHING_LEFT], "The daemon does not stop.")
     _require_none({"processes": sum(life.is_alive for life in stage.lives)})
@@ -84,14 +84,16 @@ def stop(stage: Stage, judge: Judge) -> None:
 
 
 def _is_served(stage: Stage, client: Client) -> bool:
-    """A refusal is fair too, since other clients may hold all the room."""
+    """Whether a read succeeds. A refusal is no violation, since others may hold all the room."""
     for _ in range(_TRIES):
         client.last_error = None
         _act(stage, Action(0, "read", client.name, 0.001))
         _await_replies(stage)
         if client.last_error is None or client.last_error.refusal:
             return client.last_error is None
-    raise Violation([RECOVERS.id], f"{client.name} has had {_TRIES} errors in a row since.")
+    raise Violation(
+        [RECOVERS.id], f"{client.name} got {_TRIES} errors after the faults had stopped."
+    )
 
 
 def _await_replies(stage: Stage) -> None:

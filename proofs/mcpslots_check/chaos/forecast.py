@@ -1,7 +1,8 @@
-"""Holds the daemon against the properties that the audit checks from outside.
+"""Checks the properties that the audit checks from outside.
 
-They rest on a forecast, which knows only sessions of upstream's API, and which needs the daemon to
-come to rest between two steps. So some rounds have no MCP clients, and go step by step.
+They need a *forecast*, which is the specification's account of what must happen. A forecast knows
+only sessions of upstream's API, and needs the daemon to come to rest between two steps. So some
+rounds have no MCP clients, and go step by step.
 """
 
 from collections.abc import Iterable
@@ -69,7 +70,11 @@ def _act(stage: Stage, action: Action) -> None:
 
 
 def _come_to_rest(stage: Stage, forecast: scenario.Forecast) -> None:
-    """As in the audit, only what is false at every look is broken, since failing servers flap."""
+    """Let time pass until every property holds.
+
+    A failing server starts and stops again and again. So, as in the audit, a property counts as
+    broken only if it was false each time that it was checked.
+    """
     api, clock, began = stage.api, stage.clock, stage.clock.time
     clock.run(_PATIENCE, lambda: not any(server.restarts for server in stage.servers.values()))
     never_true = set(PROPERTIES)

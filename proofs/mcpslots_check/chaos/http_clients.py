@@ -38,7 +38,7 @@ class HttpClient(Client):
         return not is_in_use and silence > self.scene.plan.session_timeout - 1e-3
 
     def leave(self) -> None:
-        """A client that has vanished also comes back for this, so that nothing is left."""
+        """End the session. Even a client that has vanished does this, so that nothing is left."""
         if self._is_stateless or not self._session:
             self.disappear()
         else:
@@ -56,7 +56,7 @@ class HttpClient(Client):
             self.disappear()
 
     def hang_up(self, index: int) -> None:
-        """In the handshake era the call goes on, and its client never learns how it ends."""
+        """Hang up on a call. In the handshake era it goes on, and its reply reaches nobody."""
         me = self.model
         if me.phase == "ready" and not me.open_calls:
             self.call("read", 12)
@@ -140,7 +140,7 @@ class HttpClient(Client):
         self._forgive()
 
     def _forgive(self) -> None:
-        """What belongs to no call is lost while the client has no stream."""
+        """Excuse messages that belong to no call, which are lost while the client has no stream."""
         record = self.model.record
         record.missed = frozenset(it for it in record.missed if it.startswith("progress"))
 

@@ -67,7 +67,7 @@ class Judge:
             self.on_change()
 
     def check_events(self) -> None:
-        """Each API session has got just the events that the model sent while it was open."""
+        """Check that each API session got exactly the events of the time when it was open."""
         stage = self._stage
         for number, session in enumerate(
             stage.api.sessions if stage.plan.settings.pooling else (), 1
@@ -83,7 +83,7 @@ class Judge:
                 raise Violation([BUDGET_CALLS.id], text)
 
     def pool_view(self, *, at_rest: bool = False) -> pool.View:
-        """What the daemon's books say, beside the process table. Keys are numbered by name."""
+        """The daemon's own entries and the simulated processes, for the pool's properties."""
         stage, numbers = self._stage, Counter[tuple[str, str]]()
 
         def key(kind: str, name: str) -> pool.Key:

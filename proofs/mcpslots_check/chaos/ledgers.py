@@ -24,8 +24,8 @@ class Ledgers(WatchedBudgets):
 
     def __init__(self) -> None:
         super().__init__()
-        self.slots: frozenset[str] = frozenset()  # of the workspace
-        self.events: list[BudgetEvent] = []  # the model's, for the workspace
+        self.slots: frozenset[str] = frozenset()  # the names that hold the workspace's slots
+        self.events: list[BudgetEvent] = []  # what the model has emitted for the workspace
         self._ledgers: list[_Ledger] = []
 
     @property
@@ -39,7 +39,7 @@ class Ledgers(WatchedBudgets):
         return super().open(scope, **settings)
 
     def forget(self) -> None:
-        """The daemon has gone, and its budgets with it."""
+        """Drop the ledgers of a daemon that has gone, after replaying their last calls."""
         self.follow()
         self.slots, self._ledgers = frozenset(), []
 

@@ -20,7 +20,7 @@ from mcpslots_spec.vocabulary import Mode, Transport
 MIB: Final = 2**20
 CALL_TIMEOUT: Final = 60.0
 CROWDED_ROUND, API_ROUND = 2, 5  # their numbers in a run
-_DRAFTS: Final = 6  # from which a round is chosen, if it has an aim
+_DRAFTS: Final = 6  # A round that aims at something is the best of this many drafts.
 
 Subject: TypeAlias = Literal["client", "http client", "server", "local", "remote", "machine"]
 Catalog: TypeAlias = Literal["empty", "warm", "stale", "damaged", "unreadable"]
@@ -34,7 +34,7 @@ class Deed(NamedTuple):
 
 _WORK: Final = (0.001, 0.002, 0.01, 0.03, 0.1, 0.5, 3, 12)
 _SPELL: Final = (0.3, 2, 8, 40)
-# Each call of these takes its server the amount in seconds.
+# For these, the amount is how many seconds the server takes to answer.
 CALLS: Final = {
     verb: Deed("client", f"{{0}} calls {verb!r}, which takes {{1}} s", _WORK)
     for verb in ("read", "write", "ask", "start task", "get task", "subscribe")
@@ -68,10 +68,10 @@ FAULTS: Final = {
     "hung call": Deed("client", "{0} calls 'read', which takes {1} s", (2 * CALL_TIMEOUT,)),
     "torn request": Deed("client", "{0} sends its requests in pieces from now on"),
     "stalled client": Deed("client", "{0} reads nothing for {1} s", _SPELL),
-    "full client pipe": Deed("client", "{0} lets its pipe run full, and calls 'read'"),
+    "full client pipe": Deed("client", "{0} lets its pipe fill up, and calls 'read'"),
     "vanished client": Deed("client", "{0} vanishes in the middle of a request"),
     "hang-up": Deed(
-        "http client", "{0} hangs up on a call, if need be on a new one of 12 s", (0, 1)
+        "http client", "{0} hangs up on a call, after starting one of 12 s if it has none", (0, 1)
     ),
     "lost stream": Deed("http client", "{0} loses its event stream for {1} s", _SPELL),
     "stalled subscriber": Deed("machine", "the API sessions read no events for {1} s", _SPELL),
@@ -98,7 +98,7 @@ _RARE: Final = {
 DEEDS: Final = USES | FAULTS | _RARE
 CATALOG_FAULTS: Final = ("stale catalog", "damaged catalog")
 KINDS_OF_FAULT: Final = (*FAULTS, *CATALOG_FAULTS)
-# These end a client or the daemon, or are for good, so a few go a long way.
+# These end a client or the daemon, or last for the whole round, so they are drawn less often.
 _FINAL: Final = (
     "vanished client",
     "full client pipe",
@@ -112,7 +112,7 @@ _FINAL: Final = (
     "killed mid-line",
     "upgrade",
 )
-# These change nothing that the forecast of an API session speaks of.
+# These leave the forecast true, so a round of API sessions may have them.
 _HARMLESS: Final = (
     "torn line",
     "glued lines",
@@ -154,9 +154,9 @@ class ClientPlan(NamedTuple):
 
 @dataclass(frozen=True)
 class Plan:
-    seed: str  # of the delays
+    seed: str  # the seed from which all delays are drawn
     servers: tuple[ServerPlan, ...]
-    clients: tuple[ClientPlan, ...] = ()  # Without any, the spec forecasts all that must happen.
+    clients: tuple[ClientPlan, ...] = ()  # A round without clients is checked by forecast.py.
     actions: tuple[Action, ...] = ()
     limits: Limits = field(default_factory=Limits)
     settings: Settings = field(default_factory=Settings)
@@ -165,7 +165,7 @@ class Plan:
 
 
 def plan(seed: int, round: int, missing: Sequence[str] = ()) -> Plan:
-    """With `missing`, the round aims at these kinds of fault."""
+    """Draw one round of a run. It favours the `missing` kinds of fault, if there are any."""
     label = f"{seed}/{round}"
     if round % 6 == API_ROUND:
         return _for_the_api(label, Random(label))
@@ -173,7 +173,7 @@ def plan(seed: int, round: int, missing: Sequence[str] = ()) -> Plan:
         chance = Random(label)
         drafts = [_for_clients(label, chance, missing, urge=4) for _ in range(_DRAFTS)]
         return max(drafts, key=lambda draft: _promise(draft, missing))
-    # Some faults are in the mix by turns, so that a run soon has injected them all.
+    # Each round is sure to include a share of the faults, so that a run soon has tried them all.
     turn = Random(seed).sample(list(FAULTS), len(FAULTS))[round % 6 :: 5]
     if round == CROWDED_ROUND:
         return _crowded(label, Random(label), turn)
@@ -181,7 +181,7 @@ def plan(seed: int, round: int, missing: Sequence[str] = ()) -> Plan:
 
 
 def _crowded(label: str, chance: Random, due: Sequence[str]) -> Plan:
-    """More servers are wanted than the cap allows, and none is held for long. So calls queue."""
+    """A round in which calls queue, because short reads want more servers than the cap allows."""
     drafts = [_for_clients(label, chance, due) for _ in range(_DRAFTS)]
     draft = max(drafts, key=lambda it: len({client.server for client in it.clients}))
     names = [client.name for client in draft.clients]
@@ -198,7 +198,7 @@ def _crowded(label: str, chance: Random, due: Sequence[str]) -> Plan:
 
 
 def _promise(plan: Plan, missing: Sequence[str]) -> float:
-    """Up to a point, a fault is likelier to reach the daemon the more often it is tried."""
+    """Score a plan by how often it tries the missing faults, counting up to four tries of each."""
     tries = Counter(action.verb for action in plan.actions)
     tries[f"{plan.catalog} catalog"] = 4
     return sum(min(tries[kind], 4) for kind in missing) - len(plan.actions) / 100

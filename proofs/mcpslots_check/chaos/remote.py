@@ -20,7 +20,7 @@ def serve(server: Server, exchange: Exchange) -> None:
 
 
 class RemoteLife(Life):
-    """All that one HTTP client of the daemon does at the site."""
+    """One of the daemon's connections to a remote server, with all its requests."""
 
     def __init__(self, server: Server, first: Exchange) -> None:
         super().__init__(server, int(first.request.url.rpartition("/")[2]))

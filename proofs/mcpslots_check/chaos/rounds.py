@@ -21,7 +21,7 @@ from mcpslots_check.pool.properties import EFFECTS
 
 
 def play(plan: Plan) -> Scene:
-    """The scene holds the record of the round, and the violation that has ended it, if any."""
+    """Play a round. The scene holds its record, and the violation that has ended it, if any."""
     if isinstance(plan, FleetPlan):
         with _errors_logged_to(scene := Scene(plan)):
             FleetRound(plan, scene).play()
@@ -40,7 +40,7 @@ def play(plan: Plan) -> Scene:
 
 
 def _earlier(plan: Plan) -> Plan:
-    """A daemon that has run before, and has left its catalog."""
+    """A short round of an earlier daemon, which leaves the catalog that `plan` starts with."""
     version = 0 if plan.catalog == "stale" else 1
     servers = tuple(it._replace(traits=it.traits._replace(version=version)) for it in plan.servers)
     kinds = {(client.server, client.profile): client.name for client in plan.clients}
@@ -51,31 +51,24 @@ def _earlier(plan: Plan) -> Plan:
 def _play(plan: Plan, folder: Folder) -> Scene:
     stage = Stage(plan, folder)
     scene, judge = stage.scene, Judge(stage)
-    try:
-        with _errors_logged_to(scene):
-            if plan.clients:
-                for action in plan.actions:
-                    stage.clock.call_at(
-                        action.time, scene.do, str(action), partial(stage.act, action)
-                    )
-                stage.clock.run(max((action.time for action in plan.actions), default=0))
-                ending.await_next_daemon(stage)
-            else:
-                forecast.play(stage, judge)
-            if not scene.is_ending:
-                ending.recover(stage, judge)
-                ending.empty(stage, judge)
-            ending.stop(stage, judge)
-    except Violation as violation:
-        scene.violation = violation
-    except Exception as error:
-        scene.fail([EFFECTS.id], _raised(error))
+    with _errors_logged_to(scene):
+        if plan.clients:
+            for action in plan.actions:
+                stage.clock.call_at(action.time, scene.do, str(action), partial(stage.act, action))
+            stage.clock.run(max((action.time for action in plan.actions), default=0))
+            ending.await_next_daemon(stage)
+        else:
+            forecast.play(stage, judge)
+        if not scene.is_ending:
+            ending.recover(stage)
+            ending.empty(stage, judge)
+        ending.stop(stage, judge)
     return scene
 
 
 @contextmanager
 def _errors_logged_to(scene: Scene) -> Iterator[None]:
-    """The daemon logs an exception and goes on, where other clients' replies depend on that."""
+    """Record any exception as the scene's violation, even one that the daemon only logs."""
 
     class Handler(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:

@@ -1,6 +1,6 @@
-"""A run is all that one seed stands for: rounds, until every kind of fault has been injected.
+"""Plays the run of one seed, which is as many rounds as it takes to inject every kind of fault.
 
-The last round is that of a fleet.
+The last round simulates a fleet.
 """
 
 import hashlib
@@ -50,8 +50,8 @@ class Run:
     rounds: int = 0
     inputs: Counter[str] = field(default_factory=Counter)  # the events, by kind
     injected: Counter[str] = field(default_factory=Counter)
-    digest: str = ""  # of every message, and every start and end of a process, with their times
-    broken: str = ""  # the id of a property
+    digest: str = ""  # a hash of every message and every start and end of a process, with times
+    broken: str = ""  # the id of the property that the run has broken, if any
     failing_round: Plan | None = None
 
     @property
@@ -93,12 +93,14 @@ def _plans(result: Run) -> Iterator[Plan]:
 
 
 def explain(failed: list[Run]) -> Finding:
-    """One finding for runs that broke the same property. The first is shrunk and told."""
+    """One finding for runs that broke the same property. It tells the shrunk story of the first."""
     first, cases = failed[0], tuple(it.name for it in failed)
     statement = next(it.claim for it in PROPERTIES if it.id == first.broken)
     replay = f"mcpslots-check chaos --seed {first.seed} --runs 1"
     if first.failing_round is None:
-        detail = f"In {first.rounds} rounds, these never came about: {', '.join(first.missing)}."
+        detail = (
+            f"In {first.rounds} rounds, these faults never occurred: {', '.join(first.missing)}."
+        )
         return Finding(first.broken, statement, cases, detail, replay=replay)
     scene = play(shrink(first.failing_round, first.broken))
     assert scene.violation is not None

@@ -1,4 +1,4 @@
-"""What all who take part in a round have in common: the machine, and the record of the round."""
+"""The machine and the record of a round, which its clients, servers and judges all share."""
 
 from collections import Counter
 from collections.abc import Callable, Iterable
@@ -18,16 +18,16 @@ class Scene:
         self.clock = self.machine.clock
         self.injected: Counter[str] = Counter()  # A fault counts when the daemon meets it.
         self.traffic: list[tuple[float, str, str]] = []  # each message, with its time and receiver
-        self.notes: list[tuple[float, str]] = []  # what a story tells of
-        self.deeds: list[tuple[float, str, int]] = []  # each with the number of notes before it
+        self.notes: list[tuple[float, str]] = []  # what has happened, in the words of the story
+        self.deeds: list[tuple[float, str, int]] = []  # each action, and how many notes precede it
         self.violation: Violation | None = None
         self.has_changed = False  # Something that the judges look at is new in this turn.
         self.is_ending = False  # The daemon has been told to stop.
-        self.is_upgrading = False  # Another will follow it.
+        self.is_upgrading = False  # Another daemon will follow the one that is stopping.
         self.replaced_at = -inf  # when the present daemon took the place of another
 
     def chance(self, name: str) -> Random:
-        """Each party draws its own delays, so that leaving out an action changes few of them."""
+        """One party's own source of delays, so that leaving out an action changes few of them."""
         return Random(f"{self.plan.seed}/{name}")
 
     def do(self, sentence: str, deed: Callable[[], object]) -> None:
@@ -39,7 +39,7 @@ class Scene:
         self.has_changed = True
 
     def fail(self, broken: Iterable[str], detail: str) -> None:
-        """This does not raise, because it may be called from inside the daemon."""
+        """Record a violation. This does not raise, since it may be called inside the daemon."""
         self.violation = self.violation or Violation(list(broken), detail)
         self.has_changed = True
 

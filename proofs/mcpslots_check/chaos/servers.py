@@ -1,4 +1,4 @@
-"""What is really so about a server, and about each of its processes or remote connections.
+"""The true state of a server, and of each of its processes or remote connections.
 
 A modelled server runs a request at the moment when the daemon writes it, and every delay lies on
 the way back. So the observer sees the requests in the daemon's own order.
@@ -45,15 +45,15 @@ class Server:
         self.models: dict[str, ModelledClient] = {}
         self.history: list[Life] = []
         self.lives: list[Life] = []  # those that exist, or whose end the daemon has yet to notice
-        self.born: list[Life] = []  # in this turn
-        self.stopped: list[Life] = []  # in this turn
-        self.tasks: frozenset[str] = frozenset()  # on its disk
-        self.faults: dict[str, float] = {}  # until when each lasts
+        self.born: list[Life] = []  # those that have started in this turn
+        self.stopped: list[Life] = []  # those that were stopped in this turn
+        self.tasks: frozenset[str] = frozenset()  # the tasks that it keeps on disk
+        self.faults: dict[str, float] = {}  # when each fault ends
         self.start_time = 0.0
-        self.edition = 0  # of its entry, counting the changes that need new processes
-        self.changed_at = -inf  # of the latest edition
+        self.edition = 0  # counts the changes of its entry that need new processes
+        self.changed_at = -inf  # when the latest edition came
         self.tuning = 0  # counts the other changes
-        self.restarts = 0  # that have been asked for, and not answered
+        self.restarts = 0  # how many restarts have been asked for, and not answered
         self.active_at = self.restarted_at = -inf  # Activity may lie ahead, while output travels.
 
     @property
@@ -69,7 +69,7 @@ class Server:
         return Definition(replace(config, exclude_tools=frozenset(hidden)))
 
     def suffers(self, fault: str) -> bool:
-        """Whether the fault is on. Asking is what counts it as injected."""
+        """Whether the fault is in force. If it is, this also counts it as injected."""
         if fault not in self.faults or self.faults[fault] < self.scene.clock.time:
             return False
         self.scene.injected[fault] += 1
@@ -97,7 +97,7 @@ class Life(ABC):
         self.is_impaired = False  # It has lost or held back messages.
         self.owners: dict[str, None] = {}  # the clients whose calls it has run
         self._has_written = False
-        self._greeting: object = "none yet"  # the id of the latest
+        self._greeting: object = "none yet"  # the id of the latest greeting
         self._working: set[int] = set()
         self._withdrawn: set[int] = set()
         self._debts: list[tuple[Debt, float, object]] = []  # each with its arrival and its wire id
@@ -117,7 +117,7 @@ class Life(ABC):
 
     @property
     def is_out_of_order(self) -> bool:
-        """Whether a fault that ends by itself has yet to."""
+        """Whether it suffers from a fault that will end by itself."""
         return False
 
     @abstractmethod
@@ -154,7 +154,7 @@ class Life(ABC):
         self._waive(None)
 
     def stop(self) -> None:
-        """The daemon begins to end it."""
+        """Note that the daemon has begun to end this process or connection."""
         if self.stopped is not None:
             return
         server, self.stopped = self.server, self.clock.time
@@ -206,7 +206,7 @@ class Life(ABC):
         )
 
     def _waive(self, id: object) -> None:
-        """Messages that are still on their way need not arrive: those about `id`, or else all."""
+        """Excuse the messages about `id` that are still on their way, or with None all of them."""
         self._debts = [debt for debt in self._debts if debt[1] >= self.clock.time]
         for (client, label), _, about in self._debts:
             if id is None or id == about:

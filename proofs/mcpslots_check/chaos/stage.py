@@ -71,7 +71,7 @@ class Stage:
         return self.clients[name]
 
     def calm(self) -> None:
-        """No new fault is met from now on. Those that last for a set time run out."""
+        """Inject no further fault. Those that last for a set time still run their course."""
         self.folder.error = None
         for server in self.servers.values():
             server.faults.clear()
@@ -92,7 +92,7 @@ class Stage:
         )
 
     def _replace_daemon(self, fault: str) -> None:
-        """Clients on pipes go on where they were. Those over HTTP begin anew."""
+        """Start the next daemon. Stdio clients carry on, and HTTP clients connect anew."""
         scene = self.scene
         scene.injected[fault] += 1
         scene.replaced_at, scene.is_ending, scene.is_upgrading = self.clock.time, False, False
@@ -174,7 +174,10 @@ class Stage:
         return any(call.replies not in ((), ("error",)) for call in calls)
 
     def _known_task(self, asker: Client) -> str | None:
-        """The latest task whose id a client has been told. Stateless clients count as its owner."""
+        """The latest task that `asker` can ask about, which may be another client's.
+
+        A stateless client never asks about another stateless one's, as it would count as the owner.
+        """
         is_stateless = asker.plan.profile.era == "stateless"
         marks = [
             mark

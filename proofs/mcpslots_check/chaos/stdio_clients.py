@@ -72,7 +72,11 @@ class StdioClient(Client):
         self.wire = self.scene.machine.connect(self.pipes, self._read, self._note_close)
 
     def _settle(self) -> None:
-        """The client was credited with replies that were lost, so their errors only get checked."""
+        """Take the errors that the shim gives for the calls in a dead daemon's journal.
+
+        A reply that was written and then lost already counts as received. For such a call, this
+        only checks that the journal has an error too.
+        """
         lost = [parse(line) for line in self.wire.lost.decode().splitlines()]
         unanswered = [message.id for message in lost if message.method is None]
         for line in filter(None, Journal(self.file).settle().splitlines()):

@@ -75,10 +75,10 @@ def timeline(scene: Scene, broken: Check) -> Timeline:
 
 def _server(server: ServerPlan) -> str:
     traits = {
-        f"over {server.transport}": True,
-        f"{server.size // MIB} MiB": server.transport == "stdio",
+        f"reached over {server.transport}": True,
+        f"takes {server.size // MIB} MiB": server.transport == "stdio",
         server.kind: server.kind != "healthy",
-        "of the handshake era": server.traits.eras == "handshake",
+        "speaks only the handshake revisions": server.traits.eras == "handshake",
         "asks for roots": server.traits.asks_roots,
         "never shared": server.shared is False,
     }
@@ -89,11 +89,11 @@ def _client(client: ClientPlan) -> str:
     profile = client.profile
     has_stream = client.transport == "http" and client.listens and profile.era == "handshake"
     traits = {
-        f"of {client.server} over {client.transport}": True,
-        f"{profile.era} era": True,
+        f"uses {client.server} over {client.transport}": True,
+        f"speaks a {profile.era} revision": True,
         f"offers {profile.capability}": True,
         f"has the roots {profile.roots!r}": profile.roots,
-        "probes first": profile.probes,
+        "tries server/discover first": profile.probes,
         "keeps an event stream": has_stream,
     }
     return f"Client {client.name}: {', '.join(it for it, applies in traits.items() if applies)}."

@@ -39,7 +39,7 @@ def test_a_run_fails_if_a_kind_of_fault_never_reaches_the_daemon(monkeypatch):
     monkeypatch.setattr(LocalLife, "freeze", lambda life, seconds: None)
     result = chaos("--runs", 1)
     assert result.exit_code == 1 and "chaos/every-fault" in result.stdout
-    assert "these never came about: freeze." in result.stdout
+    assert "these faults never occurred: freeze." in result.stdout
 
 
 @pytest.mark.checkers
