@@ -7,7 +7,8 @@ server sends because of a request carries that mark.
 
 The model is `run` and `crash`. An observer keeps one `Client` for each real client, steps that
 client's private server whenever a real process runs one of its requests, and writes down what the
-client hears. The properties set the two side by side.
+client hears. The properties set the two side by side. Clients of one session count as one user:
+they have one private server between them.
 """
 
 from dataclasses import dataclass, field, replace
@@ -103,6 +104,7 @@ class Call:
 class Client:
     server: Server
     calls: dict[str, Call] = field(default_factory=dict)  # by mark, in the order of sending
+    kin: frozenset[str] = frozenset()  # the marks of the other clients of its session
     overheard: frozenset[str] = frozenset()  # the marks in its progress, logs and questions
     missed: frozenset[str] = frozenset()  # what was surely meant for it, and has not arrived
     is_owed_warning: bool = False  # its notes are gone, and it has had no error since
@@ -119,13 +121,13 @@ def replies_equal_the_models(client: Client) -> bool:
 
 
 def nothing_reaches_another(client: Client) -> bool:
-    """Nothing that one client has caused reaches another."""
+    """Nothing that one client has caused reaches a client of another session."""
     heard = set(client.overheard)
     for call in client.calls.values():
         for reply in call.replies:
             if reply != "error":
                 heard |= {reply.mark, *reply.notes, *filter(None, [reply.task])}
-    return heard <= client.calls.keys()
+    return heard - client.kin <= client.calls.keys()
 
 
 def nothing_is_withheld(client: Client) -> bool:

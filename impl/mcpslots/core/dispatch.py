@@ -117,7 +117,8 @@ def _advance(state: State, client: Client, call: Call) -> Wait:
     ):
         roots.ask_client(state, client)
         return "roots"
-    if message.method not in UPKEEP and message.id is not None:
+    # A client that joins a session must not use up the news of its loss with a handshake.
+    if message.method not in UPKEEP and message.id is not None and not is_greeting:
         cause = state.sessions[client.session].lost.get(instance.key.name) or instance.lost
         if cause:
             _report_loss(state, client, call, instance, cause)

@@ -1,11 +1,12 @@
 """Turns searches and random runs into the outcomes that `verify` reports."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
+from functools import partial
 from typing import Protocol
 
 from mcpslots_check.explore.search import MAX_STATES, explore
-from mcpslots_check.explore.world import World, tell
-from mcpslots_check.verify.job import Outcome, Property
+from mcpslots_check.explore.world import Violation, World, tell
+from mcpslots_check.verify.job import Job, Outcome, Property
 
 
 class Bounds(Protocol):
@@ -48,6 +49,20 @@ def search(
             return outcomes
     holds = Outcome("holds", f"{title}: {states:,} states", states=states)
     return {decided.id: holds for decided in properties}
+
+
+def by_examples(decided: Property, *examples: Callable[[], None]) -> Job:
+    """Each example raises a `Violation` if the property does not hold in it."""
+    return Job("examples", (decided,), partial(_try_examples, decided, examples), cost=0.2)
+
+
+def _try_examples(decided: Property, examples: Iterable[Callable[[], None]]) -> dict[str, Outcome]:
+    try:
+        for example in examples:
+            example()
+    except Violation as violation:
+        return {decided.id: Outcome("refuted", "fixed examples", violation.detail)}
+    return {decided.id: Outcome("holds", "fixed examples")}
 
 
 def witnessed(wanted: Sequence[str], seen: set[str], reach: str = "") -> Outcome:

@@ -115,6 +115,10 @@ def _note_message(rig: Rig, line: Line, effect: fx.Tell, message: Message) -> No
         if rig.is_undisturbed and rig.traits == rig.scenario.traits:
             refute(UPKEEP, f"{effect.client} is told that its tools have changed, for no cause.")
         line.listed = None
+    elif message.method == "notifications/subscriptions/acknowledged":
+        if effect.ticket in line.acknowledged:
+            refute(ONE_REPLY, f"{effect.client} has a subscription acknowledged a second time.")
+        line.acknowledged |= {effect.ticket}
     elif effect.must_arrive and repr(line.actor.server) in str(message.params.get("data")):
         line.is_owed_notice = False
     elif message.method == messages.PROGRESS and effect.ticket is not None:

@@ -93,8 +93,9 @@ def _check_dialogues(rig: Rig, is_still: bool) -> None:
         refute(MANNERS, "A client is not told that its server no longer waits for an answer.")
     for key, process in rig.alive if is_still else ():
         clients = rig.clients_of(key.name)
-        # A request for roots waits until a client needs the process.
-        if process.server.questions - (set() if process.server.wanted_jobs else {"roots"}):
+        # A request for roots waits until a client needs the process, if there is a client.
+        may_wait = {"roots"} if clients and not process.server.wanted_jobs else set()
+        if process.server.questions - may_wait:
             refute(MANNERS, f"{words(key)} gets no answer to {set(process.server.questions)}.")
         if process.server.is_subscribed and not any(
             _may_be_subscribed(rig, it.name) for it in clients
@@ -121,6 +122,10 @@ def _check_rest(rig: Rig) -> None:
         for _, it in rig.alive if is_stale and client.profile.era == "handshake" else ():
             if it.server.traits == rig.traits and name in it.callers:
                 refute(UPKEEP, f"{name} is not told that its list of tools is stale.")
+    for known in rig.disk.values():
+        # A later process need not know the cursors of an earlier one.
+        if any(it.pages and "nextCursor" in it.pages[-1][1] for it in known.answers.values()):
+            refute(UPKEEP, "The catalog keeps a list without its last page.")
     for key, process in rig.alive:
         stored = (str(known.answers.values()) for known in rig.disk.values())
         if (

@@ -44,6 +44,7 @@ def greeting_words(era: str, capabilities: Json, roots: str) -> str:
 @dataclass(slots=True)
 class ModelledClient:
     name: str
+    session: str
     profile: Profile
     record: model.Client
     phase: Literal["new", "probing", "greeting", "ready", "gone"] = "new"
@@ -54,10 +55,12 @@ class ModelledClient:
     last_id: int = 0
 
     @classmethod
-    def new(cls, name: str, profile: Profile, *, server_asks_roots: bool) -> "ModelledClient":
+    def new(
+        cls, name: str, profile: Profile, *, server_asks_roots: bool, joins: str = ""
+    ) -> "ModelledClient":
         roots = profile.roots if server_asks_roots else ""
         server = model.Server(greeting_words(profile.era, _capabilities(profile), roots))
-        return cls(name, profile, model.Client(server))
+        return cls(name, joins or name, profile, model.Client(server))
 
     @property
     def open_calls(self) -> list[Call]:

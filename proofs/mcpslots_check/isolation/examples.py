@@ -10,10 +10,10 @@ from mcpslots.core.failure import Failure
 from mcpslots.core.heritage import Heritage
 from mcpslots.core.scheduler.effects import Key, Limits
 from mcpslots.protocol.messages import INVALID_REQUEST, Message, request
-from mcpslots_check.explore.world import Violation
+from mcpslots_check.explore.jobs import by_examples
 from mcpslots_check.isolation.properties import expect
 from mcpslots_check.isolation.setting import CONVERSATION, TIMES, Entry, definition
-from mcpslots_check.verify.job import Job, Outcome, Property
+from mcpslots_check.verify.job import Job, Property
 
 VARIABLES = Property(
     "isolation/variables-are-sorted",
@@ -27,15 +27,7 @@ BOUNDED = Property(
 
 def jobs() -> list[Job]:
     checks = {VARIABLES: _check_variables, BOUNDED: _check_tables}
-    return [Job("examples", (it,), partial(_decide, it, checks[it]), cost=0.2) for it in checks]
-
-
-def _decide(decided: Property, check: Callable[[], None]) -> dict[str, Outcome]:
-    try:
-        check()
-    except Violation as violation:
-        return {decided.id: Outcome("refuted", "fixed examples", violation.detail)}
-    return {decided.id: Outcome("holds", "fixed examples")}
+    return [by_examples(it, check) for it, check in checks.items()]
 
 
 def _check_variables() -> None:

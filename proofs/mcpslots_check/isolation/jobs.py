@@ -55,6 +55,7 @@ _actors = st.builds(
     terminal=st.just(""),
     greets=st.just(True),
     names_roots=st.just(True),
+    joins=st.just(""),
 )
 _extras = st.sampled_from(
     ["crash", "restart", "log", "progress", "update", "discover", "idle", "call"]

@@ -17,11 +17,22 @@ def owner_of(mark: str) -> str:
     return mark.rstrip("0123456789")
 
 
+def session_of(
+    clients: Mapping[str, ModelledClient], client: ModelledClient
+) -> list[ModelledClient]:
+    """The client, and those that have one private server with it."""
+    return [it for it in clients.values() if it.session == client.session]
+
+
 def note_run(clients: Mapping[str, ModelledClient], request: Request) -> None:
     record = clients[owner_of(request.mark)].record
     call = record.calls[request.mark]
     if not (call.runs and request.is_write):
         record.server, call.expected = model.run(record.server, call.request)
+    for other in session_of(clients, clients[owner_of(request.mark)]):
+        if other.record is not record:
+            other.record.server = record.server
+            other.record.kin |= {request.mark}
     call.runs += 1
     call.ran_unwarned |= record.is_owed_warning and request.verb != "subscribe"
     for earlier in record.calls.values():
@@ -34,19 +45,20 @@ def note_run(clients: Mapping[str, ModelledClient], request: Request) -> None:
 def holders_of(
     clients: Mapping[str, ModelledClient], server: ModelledServer
 ) -> list[ModelledClient]:
-    """The connected clients whose writes the process has run."""
-    names = {
-        owner_of(mark)
+    """The connected clients of the sessions whose writes the process has run."""
+    sessions = {
+        client.session
         for mark in server.marks
         if (client := clients.get(owner_of(mark))) and client.record.calls[mark].request.is_write
     }
-    return [clients[name] for name in sorted(names) if clients[name].phase != "gone"]
+    return [it for it in clients.values() if it.session in sessions and it.phase != "gone"]
 
 
 def note_end(clients: Mapping[str, ModelledClient], server: ModelledServer) -> None:
     for mark in server.marks:
         client = clients[owner_of(mark)]
-        client.may_be_warned |= client.record.calls[mark].request.verb not in ("read", "subscribe")
+        for it in session_of(clients, client):
+            it.may_be_warned |= client.record.calls[mark].request.verb not in ("read", "subscribe")
     for client in holders_of(clients, server):
         client.record.server = model.crash(client.record.server)
         client.record.is_owed_warning = True

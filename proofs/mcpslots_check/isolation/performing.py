@@ -54,6 +54,9 @@ def submit(rig: Rig, event: events.Event) -> None:
             response = observer.hear(client, effect.text) if effect.text else None
             if effect.ticket is not None and effect.ticket == rig.lines[client.name].unheard:
                 client.record.is_owed_warning, client.may_be_warned = owed
+            if owed[0] and not client.record.is_owed_warning:  # A session is told once.
+                for other in observer.session_of(rig.clients, client):
+                    other.record.is_owed_warning = False
             answers.note(rig, effect, event)
             responses += [(effect.client, response)] if response else []
         elif type(effect) is fx.Launch:
@@ -76,6 +79,14 @@ def submit(rig: Rig, event: events.Event) -> None:
         refute(SILENT_LOSS, "A client is not told that its remote session has ended.")
     for name, response in responses:
         send(rig, name, response)
+
+
+def connect(rig: Rig, name: str) -> None:
+    actor = rig.lines[name].actor
+    if not actor.joins:
+        submit(rig, events.Join(name, name))
+    own = definition(actor.server, rig.entry, actor.terminal)
+    submit(rig, events.Open(name, rig.clients[name].session, own, actor.is_lease))
 
 
 def send(
@@ -162,12 +173,14 @@ def _note_run(rig: Rig, key: Key, process: Process, ran: Request) -> None:
         level = "debug" if rig.entry.shared else line.level
         expect(MANNERS, f"The log level of {words(key)}", server.level, level)
     if ran.is_write and line.greeting and server.era == "handshake" and not rig.entry.shared:
-        expect(OFF_SHARED, f"Who has greeted {words(key)}", server.greeter, owner_of(ran.mark))
+        session = observer.session_of(rig.clients, rig.clients[owner_of(ran.mark)])
+        if server.greeter not in (it.name for it in session):
+            refute(OFF_SHARED, f"{words(key)} runs {ran.mark}, and {server.greeter} greeted it.")
     variables = process.definition.incidental
     if ran.is_write or variables:
         own = definition(key.name, rig.entry, line.actor.terminal).incidental
         expect(MANNERS, f"The variables that {ran.mark} runs with", variables, own)
-    if len(process.callers) > 1 and not rig.entry.shared:
+    if len(rig.sessions_on(process)) > 1 and not rig.entry.shared:
         may_share = rig.trusts_hints and key.transport == "stdio"
         if not may_share or observer.holders_of(rig.clients, server):
             refute(OFF_SHARED, f"{words(key)} has run {', '.join(server.marks)}.")
@@ -215,6 +228,8 @@ def _should_run_on(rig: Rig, process: Process, event: events.Event) -> bool:
         rig.clients.keys() if len(rig.clients) == 1 and process.server.era else process.callers
     )
     has_reader = any(rig.clients[name].phase != "gone" for name in readers)
+    # A client whose probe is turned down shakes hands next, and should not wait for a new start.
+    has_reader |= all(it.profile.probes and it.phase == "greeting" for it in rig.clients.values())
     memory = rig.limits.memory
     has_room = rig.limits.cap is None and (
         memory is None or len(rig.clients) * process.size <= memory

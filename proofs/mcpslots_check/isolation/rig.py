@@ -57,6 +57,7 @@ class Line:
     is_acquiring: bool = False
     is_resting: bool = False
     is_owed_notice: bool = False  # that its session with a remote server has ended
+    acknowledged: frozenset[int | None] = frozenset()  # the tickets of its subscriptions
     level: str | None = None
     listed: int | None = None  # the version of its list of tools, until it hears of a change
     progress: Unordered[dict[int, int]] = field(default_factory=dict)  # the latest, by token
@@ -113,6 +114,9 @@ class Rig:
             for name, client in self.clients.items()
             if self.lines[name].actor.server == server and client.phase != "gone"
         ]
+
+    def sessions_on(self, process: Process) -> set[str]:
+        return {self.clients[name].session for name in process.callers}
 
     def excuse(self, clients: Iterable[ModelledClient]) -> None:
         for client in clients:

@@ -27,6 +27,11 @@ def two(
     return Actor(first, one), Actor(second, other or one)
 
 
+def together(first: str, second: str, profile: Profile = OLD) -> tuple[Actor, ...]:
+    """Two clients of one session."""
+    return Actor(first, profile), Actor(second, profile, joins="a")
+
+
 # In these, two clients act side by side.
 ORDERS = [
     Scenario("readers with equal ids", two("read, cancel", "read"), "progress log"),
@@ -112,6 +117,19 @@ FEATURES = [
         two("list, read, wait, !idle, next page, ask", "after a, read, next page"),
         quirks="pages",
     ),
+    Scenario("pages without end", one("read"), quirks="endless"),
+    Scenario(
+        "a write before the last list",
+        two("write", "after a, list prompts"),
+        quirks="two-lists",
+        is_slow=True,
+    ),
+    Scenario(
+        "a probe with no time to drain",
+        one("read", PROBING),
+        traits=Traits("handshake"),
+        settings=replace(TIMES, drain=0),
+    ),
     Scenario("no list of tools", two("read, wait, read", "after a, read"), quirks="mute"),
     Scenario(
         "prompts",
@@ -125,6 +143,7 @@ FEATURES = [
         quirks="deaf",
     ),
     Scenario("the wrong era", two("read", "read", other=NEW), traits=Traits("stateless")),
+    Scenario("a second try in the wrong era", one("read"), "insist", Traits("stateless")),
     Scenario("the other wrong era", two("read", "read", other=NEW), traits=Traits("handshake")),
     Scenario("a start that hangs", two("read", "after a, list"), "greeting", is_slow=True),
     Scenario(
@@ -243,6 +262,18 @@ FEATURES = [
         ),
     ),
     Scenario("a rest under a discovery", one("!discover, write, wait, rest, wait, return, read")),
+    # Two clients in one session
+    Scenario("one session", together("write, close", "read, write")),
+    Scenario("one stateless session", together("write, close", "write, read", NEW)),
+    Scenario(
+        "one session beside another",
+        (Actor("after c, write"), Actor("after c, read", joins="a"), Actor("read")),
+    ),
+    Scenario("a crash in one session", together("write, wait, read", "after a, read"), "crash"),
+    Scenario("an edit in one session", together("write, !edit, close", "read, wait, read")),
+    Scenario(
+        "an edit in one stateless session", together("write, !edit, close", "write, close", NEW)
+    ),
     # Roots
     Scenario(
         "new roots",
@@ -269,6 +300,7 @@ FEATURES = [
         two("read", "after a, read", LEFT, NEW._replace(roots="left")),
         traits=ROOTS,
     ),
+    Scenario("roots for a read", one("read", LEFT), traits=ROOTS, quirks="lazy", must_share=True),
     Scenario("roots during a read", one("read", LEFT), traits=ROOTS, must_share=True),
     Scenario(
         "roots are asked for again",
@@ -318,6 +350,11 @@ FEATURES = [
         entry=FOR_ALL,
     ),
     Scenario("one for all, with a question", two("after b, ask, leave", "read"), entry=FOR_ALL),
+    Scenario(
+        "one for all, with a task",
+        two("after b, start task, wait, !task-status", "read"),
+        entry=FOR_ALL,
+    ),
     # Remote servers
     Scenario(
         "headers", one("read, wrong header, write", NEW), entry=Entry("http"), quirks="mirror"
@@ -342,6 +379,14 @@ FEATURES = [
     Scenario(
         "a lease",
         (Actor("acquire, wait, write, wait, !sleep, close", is_lease=True), Actor("after a, read")),
+    ),
+    Scenario("a lease with state", (Actor("acquire, wait, write, wait, close", is_lease=True),)),
+    Scenario(
+        "a question among leases",
+        tuple(
+            Actor(script, is_lease=True, greets=False)
+            for script in ("acquire", "after a, acquire, read", "after b, acquire, read, !pry")
+        ),
     ),
     Scenario(
         "a lease that crashes",
@@ -373,6 +418,7 @@ FEATURES = [
         "crash",
         is_slow=True,
     ),
+    Scenario("a restart under readers", two("read", "after a, read, !restart")),
     Scenario(
         "a restart of several",
         two(
@@ -438,6 +484,7 @@ FEATURES = [
     Scenario(
         "a call that nobody listens to", one("write, hang up, !crash, wait, read, wait, read")
     ),
+    Scenario("a ping after a crash", one("write, wait, !crash, wait, ping, read")),
     Scenario("a crash under an abandoned call", one("read, cancel, !crash"), entry=FOR_ALL),
     Scenario(
         "a crash between calls",
@@ -483,6 +530,7 @@ FEATURES = [
         "an edit of a discovered server",
         one("!discover, wait, read, wait, !edit, wait, read, leave"),
     ),
+    Scenario("a new time limit", one("!discover, wait, !retime, !crash"), is_slow=True),
     Scenario("a new filter", one("list, write, wait, !hide, hidden tool, list, read")),
     Scenario("off and on", one("read, wait, !switch, read, wait, !switch, read")),
     Scenario(

@@ -33,6 +33,7 @@ class Actor(NamedTuple):
     terminal: str = ""  # an incidental variable, which only a process of its own gets
     greets: bool = True  # A stateless client need not.
     names_roots: bool = True  # whether it answers when it is asked for them
+    joins: str = ""  # the client whose session it joins, at the moment when it greets
 
 
 class Entry(NamedTuple):
@@ -46,6 +47,7 @@ class Entry(NamedTuple):
     args: str = ""
     has_root: bool = False
     timeout: float | None = None  # of a start, and of a call
+    start_timeout: float | None = None  # Unlike that of a call, a process outlasts its change.
     obstacle: str | None = None
     enabled: bool = True
 
@@ -87,7 +89,7 @@ def definition(name: str, entry: Entry, terminal: str = "") -> Definition:
         include_tools=others if entry.lists_the_others else None,
         exclude_tools=frozenset() if entry.lists_the_others else hidden,
         call_timeout=entry.timeout,
-        start_timeout=entry.timeout,
+        start_timeout=entry.start_timeout or entry.timeout,
         enabled=entry.enabled,
     )
     root = {"uri": "workspace"} if entry.has_root else None

@@ -107,9 +107,8 @@ def _check_users(rig: Rig, shown: status.ServerSnapshot, processes: dict[Key, Pr
             refute(STATUS, f"{it.session_id} rests, and is shown as a client of {name}.")
         if it.wait and (rig.lack_of_room() or "none") not in it.wait.cause:
             refute(STATUS, f"{it.session_id} is shown with a wrong cause: {it.wait.cause}")
-        if it.session_id not in {client.name for client in clients} or it.name not in (
-            "",
-            it.session_id,
+        if it.session_id not in {client.session for client in clients} or (
+            it.name and rig.clients[it.name].session != it.session_id
         ):
             refute(STATUS, f"{it} is shown as a client of {name}.")
     if not processes:
@@ -132,9 +131,10 @@ def _check_users(rig: Rig, shown: status.ServerSnapshot, processes: dict[Key, Pr
     elif shown.refused:
         refute(STATUS, f"{name} runs, and is shown as refused.")
     holders = {
-        client.name
+        client.session
         for it in processes.values()
         for client in observer.holders_of(rig.clients, it.server)
+        if client.name in it.callers
     }
     holding = {it.session_id for it in shown.listed_clients if it.holds_state}
     if rig.entry.evictable or rig.is_undisturbed:
@@ -149,7 +149,7 @@ def _check_users(rig: Rig, shown: status.ServerSnapshot, processes: dict[Key, Pr
         shown.clients - len(listed) if rig.is_discovered else 0,
     )
     for entry in shown.entries if not rig.is_discovered else ():
-        users = [it for it in shown.listed_clients if it.entry_index == entry.index]
+        users = {it.session_id for it in shown.listed_clients if it.entry_index == entry.index}
         if rig.scenario.settings.pooling:
             expect(STATUS, f"The sessions of entry {entry.index}", entry.refs, len(users))
 

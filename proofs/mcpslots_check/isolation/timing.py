@@ -38,7 +38,8 @@ def check(rig: Rig, is_still: bool) -> None:
             refute(LIMITED, f"A timer waits for the roots of {subject}, who is not asked.")
     for key, process in alive.items():
         seconds = rig.timers.get(Timer("greeting", key))
-        limit = None if process.greeting is None else rig.entry.timeout or settings.start_timeout
+        allowed = rig.entry.start_timeout or rig.entry.timeout or settings.start_timeout
+        limit = None if process.greeting is None else allowed
         if seconds != limit and not (seconds and limit and rig.entry.shared and seconds < limit):
             expect(LIMITED, f"The time for {words(key)} to start", seconds, limit)
         _check_use(rig, key, process, is_still)
@@ -84,7 +85,7 @@ def _check_use(rig: Rig, key: Key, process: Process, is_still: bool) -> None:
         rig.clients[observer.owner_of(it)].record.calls[it].request.verb for it in server.marks
     }
     is_own = not rig.entry.shared and bool(verbs & {"write", "start task"})
-    if is_own and not process.callers & rig.hub.state.sessions.keys():
+    if is_own and not rig.sessions_on(process) & rig.hub.state.sessions.keys():
         refute(ONLY_WHILE_USED, f"{words(key)} outlasts the client whose own it is.")
     may_be_used = (
         (

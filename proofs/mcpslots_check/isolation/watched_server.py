@@ -11,6 +11,9 @@
 "misleading"  It has the name of a server whose hints are wrong.
 "mirror"      Its tools want an argument mirrored in a header.
 "prompts"     It offers prompts, and says that it offers nothing else.
+"two-lists"   It offers prompts beside its tools.
+"endless"     Its list of tools has no last page.
+"lazy"        It asks for roots only when it gets its first call.
 """
 
 from dataclasses import dataclass, field
@@ -73,6 +76,10 @@ class WatchedServer(ModelledServer):
         if method is None and not str(message.id).startswith(("q", "roots")):
             return [], None
         output, ran = ModelledServer.receive(self, message, tasks)
+        if self.quirks == "lazy" and method == INITIALIZED:
+            output = []
+        elif self.quirks == "lazy" and ran and self.wants_roots and "roots" not in self.questions:
+            output = [*output, request("roots", "roots/list")]
         return [self.note(text) for text in output], ran
 
     def note(self, text: str) -> str:
@@ -143,6 +150,11 @@ class WatchedServer(ModelledServer):
             page = int(message.params.get("cursor", 0))
             result["tools"] = tools[page : page + 1]
             result |= {"nextCursor": str(page + 1)} if tools[page + 1 :] else {}
+        elif quirks == "endless" and tools:
+            result["nextCursor"] = str(int(message.params.get("cursor", 0)) + 1)
+        elif quirks == "two-lists":
+            result["capabilities"] = {"tools": {}, "prompts": {}}
+            result |= {"prompts": []} if method == "prompts/list" else {}
         elif quirks == "mirror" and tools:
             result["tools"] = [{**tool, "inputSchema": _MIRRORED} for tool in tools]
         elif quirks == "late":

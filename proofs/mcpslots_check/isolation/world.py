@@ -8,7 +8,8 @@ from mcpslots.core.state import State
 from mcpslots_check.explore.world import Move
 from mcpslots_check.isolation import checks
 from mcpslots_check.isolation.client import ModelledClient
-from mcpslots_check.isolation.moves import KINDS, clients, daemon
+from mcpslots_check.isolation.moves import KINDS, clients
+from mcpslots_check.isolation.performing import connect
 from mcpslots_check.isolation.rig import Line, Rig
 from mcpslots_check.isolation.setting import Setting, definition
 from mcpslots_check.isolation.words import describe, effect_words
@@ -24,9 +25,11 @@ class Scenario(Setting):
         )
         for name, actor in zip("abcdefgh", self.actors, strict=False):
             asks = self.traits.asks_roots and actor.profile.era == "handshake"
-            client = ModelledClient.new(name, actor.profile, server_asks_roots=asks)
+            client = ModelledClient.new(
+                name, actor.profile, server_asks_roots=asks, joins=actor.joins
+            )
             record = client.record
-            if self.entry.shared and actor.profile.era == "handshake":
+            if (self.entry.shared or not actor.greets) and actor.profile.era == "handshake":
                 roots = " roots workspace" if self.entry.has_root else ""
                 record.server = replace(
                     record.server, greeting=f"handshake sampling elicitation{roots}"
@@ -36,7 +39,8 @@ class Scenario(Setting):
             client.phase = "new" if actor.greets else "ready"
             world.clients[name] = client
             world.lines[name] = Line(actor, tuple(filter(None, actor.script.split(", "))))
-            daemon.connect(world, name)
+            if not actor.joins:
+                connect(world, name)
         return world
 
 

@@ -33,6 +33,12 @@ ONE_REPLY, SILENT = "isolation/one-reply-each", "isolation/no-silent-loss"
 WITHHELD = "isolation/nothing-is-withheld"
 
 FAULTS = {
+    "a new client's handshake uses up the news of its session's loss": Fault(
+        "isolation/lists-are-true",
+        dispatch._advance,
+        {"is not None and not is_greeting": "is not None"},
+        "a crash in one session",
+    ),
     "a late log goes to the only client with a call": Fault(
         LEAKS,
         from_server._addressee,

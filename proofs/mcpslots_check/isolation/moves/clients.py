@@ -17,7 +17,7 @@ from mcpslots.protocol.messages import CANCELLED, Json, request
 from mcpslots_check.isolation.client import ModelledClient, parse
 from mcpslots_check.isolation.moves.kinds import move
 from mcpslots_check.isolation.observer import owner_of
-from mcpslots_check.isolation.performing import send, submit
+from mcpslots_check.isolation.performing import connect, send, submit
 from mcpslots_check.isolation.properties import ONLY_WHILE_USED, refute
 from mcpslots_check.isolation.rig import Rig
 from mcpslots_check.isolation.setting import SIZE
@@ -58,6 +58,8 @@ def can(rig: Rig, client: ModelledClient, step: str) -> bool:
 
 @move("greet", "client {0} greets")
 def greet(rig: Rig, name: str) -> None:
+    if rig.lines[name].actor.joins and rig.lines[name].greeting is None:
+        connect(rig, name)
     _ask(rig, name, rig.clients[name].greet())
 
 

@@ -10,10 +10,11 @@ from mcpslots.core.state import State
 from mcpslots_check.explore.copying import copy
 from mcpslots_check.isolation import observer
 from mcpslots_check.isolation.moves.kinds import move, when
-from mcpslots_check.isolation.performing import submit
+from mcpslots_check.isolation.performing import connect, submit
 from mcpslots_check.isolation.properties import (
     LIMITED,
     NOTHING_LEFT,
+    ONE_REPLY,
     ONLY_WHILE_USED,
     STATUS,
     UPKEEP,
@@ -21,17 +22,10 @@ from mcpslots_check.isolation.properties import (
     refute,
 )
 from mcpslots_check.isolation.rig import Rig
-from mcpslots_check.isolation.setting import SIZE, definition
+from mcpslots_check.isolation.setting import SIZE
 from mcpslots_check.pool.words import words
 
 _while_running = when(lambda rig: rig.alive)
-
-
-def connect(rig: Rig, name: str) -> None:
-    actor = rig.lines[name].actor
-    submit(rig, events.Join(name, name))
-    own = definition(actor.server, rig.entry, actor.terminal)
-    submit(rig, events.Open(name, name, own, actor.is_lease))
 
 
 @move("timer", "{0} fires")
@@ -93,7 +87,11 @@ def later(rig: Rig) -> None:
 def restart(rig: Rig) -> None:
     rig.excuse(rig.clients.values())
     old = [process for key, process in rig.alive if key.name == rig.servers[0] and not rig.restarts]
+    in_flight = [mark for process in old for mark in process.server.wanted_jobs]
     _restart(rig, max(rig.restarts, default=0) + 1, rig.servers[0], None)
+    for mark in in_flight:
+        replies = rig.clients[observer.owner_of(mark)].record.calls[mark].replies
+        expect(ONE_REPLY, f"What a restart makes of {mark}", replies, ("error",))
     if not all(process.is_stopping for process in old):
         refute(ONLY_WHILE_USED, "A process outlasts a restart.")
 
@@ -165,6 +163,12 @@ def undiscover(rig: Rig) -> None:
 def edit(rig: Rig) -> None:
     rig.entry, rig.learnt = rig.entry._replace(args=f"{rig.entry.args} new"), frozenset()
     rig.is_discovered = False
+    _reconfigure(rig)
+
+
+@move("retime", "the server's time to start is changed in the config")
+def retime(rig: Rig) -> None:
+    rig.entry = rig.entry._replace(start_timeout=7)
     _reconfigure(rig)
 
 

@@ -7,12 +7,14 @@ from typing import Any
 
 from mcpslots.core import effects as fx
 from mcpslots.core import events
+from mcpslots.core.resuming import keepsake_of
 from mcpslots.core.scheduler.effects import Key
 from mcpslots.protocol import messages
+from mcpslots.protocol.eras import INITIALIZE
 from mcpslots.protocol.messages import PROGRESS, failure, request, success
 from mcpslots_check.isolation.client import parse
 from mcpslots_check.isolation.moves.kinds import move, when
-from mcpslots_check.isolation.performing import submit
+from mcpslots_check.isolation.performing import send, submit
 from mcpslots_check.isolation.properties import LEAKS, MANNERS, ONE_REPLY, WITHHELD, expect
 from mcpslots_check.isolation.rig import Rig
 
@@ -61,10 +63,18 @@ def repeat_id(rig: Rig) -> None:
     expect(ONE_REPLY, "The answer to a repeated id", codes, [("a", messages.INVALID_REQUEST)])
 
 
-@move("stranger", "a client that has gone sends a request and a notification")
+@move("stranger", "a client that has gone sends messages, and its front reports on it")
 def stranger(rig: Rig) -> None:
     sent = [it for id in (1, None) for it in _from_client(rig, request(id, "ping"), "z")]
     expect(ONE_REPLY, "The answers", _codes(sent), [("z", messages.SERVER_UNAVAILABLE)])
+    keepsake = keepsake_of(rig.hub.state, rig.hub.state.clients["a"])
+    for late in (
+        *(kind("z") for kind in (events.Rest, events.Return, events.Acquire, events.Close)),
+        events.Resume("z", keepsake),
+        events.Redefine("z", rig.definitions[0]),
+        events.HungUp("z", 1),
+    ):
+        expect(LEAKS, f"What comes of {late}", rig.hub.handle(late, rig.now), [])
 
 
 @move("interview", "the server asks client a, who reports progress and answers", _during_a_call)
@@ -125,6 +135,18 @@ def greet_again(rig: Rig) -> None:
             _codes(_from_server(rig, refusal)),
             [("a", messages.INVALID_REQUEST)],
         )
+
+
+@move(
+    "insist",
+    "client a repeats the greeting that was turned down",
+    when(lambda rig: rig.alive and rig.clients["a"].phase == "new"),
+)
+def insist(rig: Rig) -> None:
+    """Its own server would be asked again, and might have changed its mind."""
+    send(rig, "a", rig.clients["a"].greet())
+    asked = [parse(it.text).method for it in rig.told if type(it) is fx.Write]
+    expect(MANNERS, "What the server is asked", asked, [INITIALIZE])
 
 
 @move("remark", "the shared process sends a notification that names nobody", _once_it_has_run)

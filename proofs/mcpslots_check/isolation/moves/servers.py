@@ -66,6 +66,8 @@ def read(rig: Rig, key: Key) -> None:
             rig.learnt |= {(key.name, server.state.greeting, topic)}
     elif is_plain and "supportedVersions" in result and not rig.now:
         rig.learnt |= {(key.name, "stateless sampling", DISCOVER)}
+    elif "prompts" in result:
+        rig.learnt |= {(key.name, server.state.greeting, "prompts/list")}
     say(rig, key, text)
 
 
@@ -74,7 +76,7 @@ def go_on(rig: Rig, key: Key, id: int) -> None:
     process = rig.processes[key]
     say(rig, key, process.server.go_on(id))
     is_dialogue = any(type(it) is fx.Reply and "input_required" in str(it.text) for it in rig.told)
-    if is_dialogue and len(process.callers) > 1:
+    if is_dialogue and len(rig.sessions_on(process)) > 1:
         refute(OFF_SHARED, f"{words(key)} has served others, and awaits one client's input.")
 
 
@@ -92,6 +94,12 @@ def progress(rig: Rig, key: Key, id: int) -> None:
 def task_progress(rig: Rig, key: Key, mark: str, token: int) -> None:
     rig.clients[owner_of(mark)].record.missed |= {f"progress of {mark}"}
     say(rig, key, request(None, PROGRESS, {"progressToken": token, "mark": mark, "progress": 9}))
+
+
+@move("task-status", "{0} reports the status of the task {1}", _ended_tasks)
+def task_status(rig: Rig, key: Key, mark: str, token: int) -> None:
+    rig.clients[owner_of(mark)].record.missed |= {f"log of {mark}"}
+    say(rig, key, request(None, "notifications/tasks/status", {"taskId": mark, "mark": mark}))
 
 
 @move("log", "{0} logs about {1}", _marks)
@@ -128,6 +136,12 @@ def update(rig: Rig) -> None:
 @move("ping", "{0} sends a ping", _greeted)
 def ping(rig: Rig, key: Key) -> None:
     say(rig, key, rig.processes[key].server.note(request("ping", "ping")))
+
+
+@move("pry", "{0} asks a question that belongs to no call", _greeted)
+def pry(rig: Rig, key: Key) -> None:
+    rig.is_undisturbed = False
+    say(rig, key, rig.processes[key].server.note(request("why", "sampling/createMessage")))
 
 
 @move("ask-roots", "{0} asks for the roots again", _greeted)
@@ -208,9 +222,9 @@ def drop_greeting(rig: Rig, key: Key) -> None:
 
 @move("crash", "{0} crashes", lambda rig: ((key,) for key, _ in rig.alive))
 def crash(rig: Rig, key: Key) -> None:
-    """It may be any caller's doing. Only a sole caller's private server would have crashed."""
+    """It may be any caller's doing. Only a sole session's private server would have crashed."""
     callers = rig.processes[key].callers
-    if len(callers) <= 1 or rig.entry.shared:
+    if len(rig.sessions_on(rig.processes[key])) <= 1 or rig.entry.shared:
         rig.excuse(it for it in rig.clients.values() if it.name in callers or not callers)
     submit(rig, events.Failed(key, "it crashed"))
 
