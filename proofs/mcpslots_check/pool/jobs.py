@@ -10,6 +10,7 @@ from mcpslots.core.scheduler.effects import Limits
 from mcpslots_check.explore.jobs import search, witnessed
 from mcpslots_check.explore.search import explore
 from mcpslots_check.explore.walk import walk
+from mcpslots_check.pool import examples
 from mcpslots_check.pool.properties import PROPERTIES
 from mcpslots_check.pool.witnesses import WITNESSES, shown_by
 from mcpslots_check.pool.world import Bounds
@@ -61,7 +62,8 @@ DEFAULT = {
 DEEP = [
     Bounds((2, 2), 1),
     Bounds((3,), 1),
-    replace(FOUR, configs_at_once=1),
+    FOUR,
+    *(replace(WIDE, mode=mode, reconnect=()) for mode in LENIENT),
     *(replace(it, mode=mode) for it in (WIDE, LONG) for mode in LENIENT),
     Bounds((1, 1, 1, 1), 2, reconnect=()),
     Bounds((1, 1, 1), 2, asks="call discover"),
@@ -95,6 +97,7 @@ def jobs(deep: bool) -> list[Job]:
     return [
         *(searching(title, group, 600, cost) for (title, cost), group in DEFAULT.items()),
         *(searching(str(it), [it], 7200, inf) for it in DEEP if deep),
+        *examples.jobs(),
         Job("search", (REACHED,), find_witnesses, cost=0.2),
         Job("Hypothesis", (RANDOM,), run_random, cost=2),
     ]

@@ -10,7 +10,7 @@ from mcpslots.core.scheduler.table import Table
 from mcpslots_check.explore import walk
 from mcpslots_check.explore.jobs import search
 from mcpslots_check.explore.world import Move
-from mcpslots_check.pool import jobs
+from mcpslots_check.pool import examples, jobs
 from mcpslots_check.pool.properties import PROPERTIES
 from mcpslots_check.pool.world import Bounds
 from tests.support.faulty_cores import Fault
@@ -239,3 +239,16 @@ def test_a_scheduler_that_never_reconnects_lacks_a_witness(monkeypatch):
     Fault("", Scheduler._recover, {"entry.reconnects is not None": "False"}).put_in(monkeypatch)
     outcome = jobs.find_witnesses()["pool/witnesses"]
     assert (outcome.verdict, outcome.detail) == ("not proved", "It did not reach a reconnect.")
+
+
+EXAMPLE_FAULTS = [
+    Fault(examples.MEMORY.id, Scheduler.measured, {"max(size": "min(size"}),
+    Fault(examples.TRIES.id, Scheduler.restart, {"reconnects and 0": "reconnects"}),
+]
+
+
+@pytest.mark.parametrize("job", examples.jobs(), ids=lambda job: job.properties[0].id)
+def test_a_fault_refutes_each_group_of_examples(job, monkeypatch):
+    (fault,) = (it for it in EXAMPLE_FAULTS if it.breaks == job.properties[0].id)
+    fault.put_in(monkeypatch)
+    assert job.run()[fault.breaks].verdict == "refuted"
