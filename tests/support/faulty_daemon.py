@@ -14,6 +14,7 @@ from mcpslots.core.scheduler.effects import WORKSPACE, Restarted
 from mcpslots.daemon import wire
 from mcpslots.front.upstream import routes
 from mcpslots.front.upstream.sessions import Sessions
+from mcpslots.host import stdio
 from mcpslots.host.real.child import ProcessGroup
 from mcpslots.host.real.watcher import Watcher
 
@@ -131,6 +132,11 @@ def batch_per_refusal():
 
 
 def events_to_the_oldest_only():
+    @around(Sessions, "_create")
+    def create(real, sessions):
+        sessions._ring = None  # Each session gets a ring of events of its own.
+        return real(sessions)
+
     @around(Sessions, "publish_budget_event")
     def publish(real, sessions, scoped):
         real(sessions, replace(scoped, session_id=next(iter(sessions._open), None)))
@@ -162,6 +168,7 @@ def no_refill():
 
 
 def does_not_wait_for_an_exit():
+    stdio.STOP_GRACE = 0
     ProcessGroup.is_gone = lambda group: True
 
 
