@@ -121,7 +121,7 @@ def replies_equal_the_models(client: Client) -> bool:
 
 
 def nothing_reaches_another(client: Client) -> bool:
-    """Nothing that one client has caused reaches a client of another session."""
+    """Nothing that a client has caused reaches another session."""
     heard = set(client.overheard)
     for call in client.calls.values():
         for reply in call.replies:
