@@ -26,7 +26,6 @@ def search(
     searches: Iterable[Bounds],
     properties: Sequence[Property],
     max_states: int = MAX_STATES,
-    observe: Callable[..., object] | None = None,
 ) -> dict[str, Outcome]:
     states = 0
     for bounds in searches:
@@ -35,7 +34,6 @@ def search(
             swaps=bounds.swaps(),
             with_labels=bounds.labels,
             max_states=max_states,
-            observe=observe,
         )
         states += result.states
         if result.violation or result.unfinished:

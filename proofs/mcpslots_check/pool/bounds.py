@@ -1,16 +1,24 @@
 """The sizes at which the scheduler is explored."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain, permutations, product
 from string import ascii_lowercase
 
 from mcpslots.core.scheduler.effects import WORKSPACE, Key, Limits
+from mcpslots_check.reporting.text import counted
 from mcpslots_spec import capacity
 from mcpslots_spec.vocabulary import Mode
 
 UNLIMITED = 99
+_ASKED_FOR = {
+    "acquire": "leases",
+    "call": "calls",
+    "discover": "discoveries",
+    "restart": "restarts",
+    "replace": "new greetings",
+}
 
 
 @dataclass(frozen=True)
@@ -106,21 +114,32 @@ class Size:
         return [] if self.labels else found[1:]
 
     def __str__(self) -> str:
+        servers = counted(len(self.shape), "server")
+        processes = "process" if max(self.shape) == 1 else "processes"
+        if len(set(self.shape)) == 1:
+            shape = f"{self.shape[0]} {processes}{' each' * (len(self.shape) > 1)}"
+        else:
+            shape = f"{_listed(map(str, self.shape))} {processes}"
         notes = {
             f"cap {self.cap}" if self.cap else "no cap": True,
-            self.mode: self.mode != "enforce",
-            f"{self.scopes} scopes": self.scopes > 1,
-            f"processes {self.processes}": self.processes,
-            f"starts {self.starts}": self.starts,
-            f"memory {self.memory}": self.memory,
-            f"{self.configs_at_once} config at once": self.configs_at_once,
-            "no reconnect": not self.reconnect,
-            f"{len(self.reconnect)} reconnects": len(self.reconnect) > 1,
-            "no drain": not self.drain,
-            "labels": self.labels,
-            "stale inputs": self.stale,
-            f"({self.asks})": self.asks != Size.asks,
+            f"mode {self.mode}": self.mode != "enforce",
+            f"{self.scopes} budgets": self.scopes > 1,
+            f"a process limit of {self.processes}": self.processes,
+            f"{counted(self.starts or 0, 'start')} at once": self.starts,
+            f"{self.memory} units of memory": self.memory,
+            f"{self.configs_at_once} config discovered at once": self.configs_at_once,
+            "no new start after a crash": not self.reconnect,
+            f"{len(self.reconnect)} tries after a crash": len(self.reconnect) > 1,
+            "no drain delay": not self.drain,
+            "alike states kept apart": self.labels,
+            "late and repeated inputs": self.stale,
+            f"requests for {_listed(map(_ASKED_FOR.__getitem__, self.asks.split()))}": (
+                self.asks != Size.asks
+            ),
         }
-        return ", ".join(
-            ["+".join(map(str, self.shape)), *(note for note, on in notes.items() if on)]
-        )
+        return ", ".join([f"{servers} of {shape}", *(note for note, on in notes.items() if on)])
+
+
+def _listed(words: Iterable[str]) -> str:
+    *others, last = words
+    return f"{', '.join(others)} and {last}" if others else last

@@ -47,7 +47,7 @@ class PoolWorld:
 
     @property
     def title(self) -> str:
-        return f"Search {self.bounds}. A process is named by its server and a number."
+        return f"The search has {self.bounds}.\nA process is named by its server and a number."
 
     def requests(self) -> Iterator[Move]:
         bounds, facts = self.bounds, self.facts

@@ -184,7 +184,8 @@ FAULTS = {
 }
 
 LEAK = """\
-Search 2, cap 1, labels, (acquire). A process is named by its server and a number.
+The search has 1 server of 2 processes, cap 1, alike states kept apart, requests for leases.
+A process is named by its server and a number.
  1. a lease asks for a1 -> start a1; report budget_warning
  2. a1 fails -> stop a1
  3. a lease asks for a2 -> start a2
