@@ -14,7 +14,7 @@ import click
 )
 @click.argument("name")
 def connect(workspace: str | None, name: str) -> None:
-    """Be the daemon's server NAME, for a client that speaks stdio.
+    """Connect a client that speaks stdio to the daemon's server NAME.
 
     Put this command in the client's config, in place of the server's own.
     """

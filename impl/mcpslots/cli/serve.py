@@ -100,7 +100,7 @@ def _bare_names(
     "--max-processes",
     type=click.IntRange(1),
     metavar="N",
-    help="How many processes one server may have, with those of single clients.  [default: 32]",
+    help="How many processes one server may have, counting each client's own.  [default: 32]",
 )
 @click.option(
     "--session-timeout",
@@ -132,7 +132,7 @@ def serve(
     max_memory: str | None,
     **options: Any,
 ) -> None:
-    """Serve one workspace's pool of MCP servers over HTTP.
+    """Run one workspace's MCP servers, and share them between clients.
 
     A limit that no flag or variable sets comes from ~/.mcpslots/config.toml. Changes to that file
     and to the config files take effect while the daemon runs.

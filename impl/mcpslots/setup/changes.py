@@ -22,7 +22,7 @@ PAUSE_SECONDS = 0.05
 
 
 def own_program() -> str | None:
-    """An absolute path, because a client that is started from a desktop has a short PATH.
+    """The absolute path of mcpslots. A client that is started from a desktop has a short PATH.
 
     A symlink is not followed: the link that pipx, uv or Homebrew made outlasts an upgrade.
     """
@@ -32,7 +32,7 @@ def own_program() -> str | None:
 
 
 def propose(planner: Planner, target: Target) -> list[Step]:
-    """Raises `ConfigError` if the file cannot be read."""
+    """The steps to show for one file. Raises `ConfigError` if the file cannot be read."""
     text = decode(target.path, read_bytes(target.path))
     if obstacle := why_not_writable(target.path):
         target = replace(target, obstacle=obstacle, is_recorded=False)
@@ -66,7 +66,7 @@ def _try_once(planner: Planner, target: Target, agreed: set[tuple[Keys, Action]]
         raise ConfigError(target.path, "its servers have changed meanwhile; run setup again")
     new = encode_like(target.path, old, new_text(target, text, steps))
     if planner.program is not None:
-        # First, so that an interrupted run leaves nothing that `--undo` would miss.
+        # The record is written first, so that `--undo` misses nothing after an interrupted run.
         added = target.added_args - {step.keys for step in steps if step.action == "wrap"}
         added |= {step.keys for step in steps if step.adds_args}
         wrapped = target.wrapped | {(*step.keys[:-1], step.name) for step in steps}

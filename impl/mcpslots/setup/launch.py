@@ -114,7 +114,7 @@ class Launch:
         return Edit(first, first, f"{', '.join(written)},{self._line_break(first) or ' '}")
 
     def _drop_five(self, array: Span) -> list[Edit]:
-        """Take the first five items out. Comments between them stay."""
+        """Remove the five items that `wrap` has added. Comments between them stay."""
         edits = []
         for item in array.items[:5]:
             edits.append(Edit(item.start, item.end, ""))
@@ -146,5 +146,5 @@ class Launch:
         return self.text[span.start : span.end]
 
     def _quoted(self, word: str) -> str:
-        """TOML spells a printable string as JSON does."""
+        """A word as a string of the file. TOML spells a printable string as JSON does."""
         return json.dumps(word, ensure_ascii=not word.isprintable())

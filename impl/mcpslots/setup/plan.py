@@ -22,13 +22,13 @@ from mcpslots.setup.targets import Target
 
 Action: TypeAlias = Literal["wrap", "repair", "unwrap", "keep", "leave"]
 
-# What no client and no shell takes for anything but text.
+# These characters have no special meaning to any client or shell.
 _PLAIN = r"\w./@+-"
 
 
 @dataclass(frozen=True)
 class Step:
-    keys: Keys  # the way to the entry. The last is the server's name.
+    keys: Keys  # The path of keys to the entry. The last is the server's name.
     action: Action
     remark: str = ""  # never holds an argument, which may be a secret
     edits: list[Edit] = field(default_factory=list, repr=False)
@@ -42,7 +42,7 @@ class Planner:
     policies: Policies
 
     def steps(self, target: Target, text: str) -> list[Step]:
-        """Raises `ConfigError` if the text cannot be read."""
+        """What to do with each entry. Raises `ConfigError` if the text cannot be read."""
         entries = _entries(target, text)
         spans = find_spans(text, toml=target.dialect.toml) if entries else {}
         steps = []
@@ -158,7 +158,7 @@ def _check_entry(entry: Mapping[str, object], words: list[str]) -> None:
     if (own_arguments(words) or own_arguments(line))[:1] == ["connect"]:
         raise ServerProblem("it runs `mcpslots connect`; put its own command back first")
     if own_arguments(words) or re.search(rf"\b{PROGRAM} (run|connect)\b", " ".join(words)):
-        raise ServerProblem("it runs mcpslots in a way of its own")
+        raise ServerProblem("it already runs mcpslots, in a form that setup does not write")
     if key := runs_elsewhere(entry):
         raise ServerProblem(f"{key} puts it on another machine")
     if entry.get("sandboxEnabled"):
@@ -188,7 +188,7 @@ def _wrap(keys: Keys, launch: Launch, program: str, dialect: Dialect) -> Step:
 
 
 def _name(keys: Keys, is_line: bool) -> str:
-    """The name is only a label. A client must find no variable in it."""
+    """The `--name` for an entry: its own name, less anything that a client might expand."""
     unfit = f"[^{_PLAIN}]" if is_line else "[${]|^~|^$"
     return "".join(c if c.isprintable() else "_" for c in re.sub(unfit, "_", keys[-1])) or "_"
 
@@ -217,7 +217,7 @@ def _is_line(command: str, args: list[str], dialect: Dialect) -> bool:
     else:
         is_line = False
     if command.startswith("~") and not dialect.tilde_in_args:
-        raise ServerProblem("a ~ in args may not be replaced: write its command in full")
+        raise ServerProblem("the client may not expand a ~ in args: write its command in full")
     return is_line
 
 

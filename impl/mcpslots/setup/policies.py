@@ -1,6 +1,6 @@
-"""What a client has stored elsewhere that rests on a server's command.
+"""A client's rules and approvals that depend on a server's command.
 
-Wrapping changes the command. It must not get a server past a rule, nor have a rule stop it.
+Wrapping changes the command. That must neither let a forbidden server run nor stop an allowed one.
 """
 
 import json
@@ -47,7 +47,10 @@ class Policies:
         return self._split_command(dialect, name) if dialect.merges_keys else None
 
     def unmet_sharing(self, name: str, entry: Fields) -> str | None:
-        """The daemon never sees a client's entry, so the user's config must say the same."""
+        """Advice for an entry whose `shared` or `evictable` the user's config does not repeat.
+
+        The daemon never sees a client's entry, so wrapping it would lose those settings.
+        """
         try:
             asked = {key: entry.switch(key) for key in ("shared", "evictable")}
         except KeyProblem as problem:
@@ -66,7 +69,7 @@ class Policies:
         return f"the daemon does not read this entry, so {advice}" if unmet else None
 
     def needs_new_approval(self, path: Path, name: str) -> bool:
-        """Qwen Code approves a project's server by a hash of its entry."""
+        """Whether wrapping voids Qwen Code's approval, which is for a hash of the entry."""
         folder = {".mcp.json": path.parent, "settings.json": path.parent.parent}.get(path.name)
         is_read = path.name == ".mcp.json" or path.parent.name == ".qwen"
         return is_read and value_at(self._approvals, str(folder), name, "status") == "approved"
@@ -83,7 +86,10 @@ class Policies:
         return None
 
     def _split_command(self, dialect: Dialect, name: str) -> str | None:
-        """Where files merge key by key, one file's `args` would replace another's `run`."""
+        """Why a server cannot be wrapped, if its command and args come from different files.
+
+        The later file's `args` would replace the ones that hold `run`.
+        """
         if dialect.command_is_list:
             return None
         table = dialect.tables[0]

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from mcpslots.config.dialects import DIALECTS, GENERIC, Dialect, Keys
 from mcpslots.config.errors import ConfigError
+from mcpslots.daemon import places
 
 VERSION = 1
 
@@ -30,8 +31,7 @@ def read_records() -> list[Record]:
 
 
 def write_record(record: Record) -> None:
-    for folder in (_folder().parent, _folder()):
-        folder.mkdir(mode=0o700, exist_ok=True)
+    places.make_private(str(_folder()))
     content = {
         "version": VERSION,
         "path": str(record.path),
@@ -66,4 +66,4 @@ def _file(path: Path) -> Path:
 
 
 def _folder() -> Path:
-    return Path.home() / ".mcpslots" / "setup"
+    return Path(places.root(), "setup")

@@ -43,7 +43,7 @@ def why_not_writable(path: Path) -> str | None:
 
 @contextmanager
 def claude_lock(path: Path) -> Iterator[None]:
-    """Claude Code saves its file all the time, and holds a folder of this name meanwhile."""
+    """Take the lock that Claude Code holds while it saves its file. The lock is a folder."""
     lock = path.with_name(f"{path.name}.lock")
     deadline = time.monotonic() + LOCK_SECONDS
     while True:
@@ -79,7 +79,7 @@ def replace_if_unchanged(path: Path, old: bytes, new: bytes) -> bool:
         if not _swap(draft, real):
             os.replace(draft, real)
             return True
-        # A swap keeps the file that it took out, which shows a save since the look above.
+        # The draft now holds the former file, which shows whether a client saved it just now.
         if draft.read_bytes() == old:
             return True
         if real.read_bytes() == new:

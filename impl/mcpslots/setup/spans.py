@@ -1,7 +1,7 @@
 """Where in the text of a JSON or TOML file the commands and their arguments are written.
 
-The parsers keep no places, and the libraries that edit such files do not keep every byte. This scan
-checks nothing, so give it only a text that has been parsed.
+The parsers give no offsets, and the libraries that edit such files do not keep every byte. This
+scan checks nothing, so give it only a text that has been parsed.
 """
 
 import json
@@ -27,14 +27,14 @@ _TOML_WORD = re.compile(
 
 @dataclass
 class Span:
-    """A value. All numbers are places in the text."""
+    """Where a value is written. All numbers are offsets in the text."""
 
     start: int
     end: int = 0
-    comma: int | None = None  # the one that follows it
+    comma: int | None = None  # the comma that follows the value
     items: list["Span"] = field(default_factory=list)
-    key_start: int = 0  # of the whole key, which in TOML may be a.b.command
-    name_start: int = 0  # of its last part
+    key_start: int = 0  # where its key starts, which in TOML may be a.b.command
+    name_start: int = 0  # where the last part of that key starts
     is_inline: bool = True  # otherwise it is a line of TOML
     is_repeated: bool = False
 

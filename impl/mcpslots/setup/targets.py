@@ -23,7 +23,7 @@ class Target:
 
 
 def find_targets(named: Sequence[Path], folder: Path, environ: Mapping[str, str]) -> list[Target]:
-    """The named files. Without any: the user's, this project's, and all those changed before."""
+    """The named files, or else the user's, this project's, and all those changed before."""
     records = {record.path.resolve(): record for record in read_records()}
     of_user = user_files(Path.home(), environ)
     found = dict(of_user)
@@ -35,7 +35,7 @@ def find_targets(named: Sequence[Path], folder: Path, environ: Mapping[str, str]
         candidates = [(path, found.get(path) or dialect_of(path), None) for path in paths]
     else:
         candidates = [(path, dialect, _git_obstacle(path)) for path, dialect in found.items()]
-        elsewhere = "the file is another project's, or was named; name it to wrap more"
+        elsewhere = "setup does not usually change this file from here; name it to wrap more"
         candidates += (
             (it.path, it.dialect, elsewhere) for it in records.values() if os.path.isfile(it.path)
         )
@@ -53,7 +53,7 @@ def find_targets(named: Sequence[Path], folder: Path, environ: Mapping[str, str]
 
 
 def _git_obstacle(path: Path) -> str | None:
-    """The path of mcpslots is this machine's, and would break the file for everyone else."""
+    """Why git rules a file out. Our path would break a tracked file on every other machine."""
     real = path.resolve()
     if checkout_of(real.parent) is None:
         return None
