@@ -16,6 +16,7 @@ from crosshair.core_and_libs import analyze_function, run_checkables
 from crosshair.enforce import EnforcedConditions
 from crosshair.options import AnalysisKind, AnalysisOptionSet
 from crosshair.statespace import MessageType
+from icontract import require
 
 from mcpslots_check.budget.stand_ins import Unsupported
 
@@ -54,6 +55,7 @@ def prove(
         return Unproved("CrossHair found no postcondition to check")
 
     search = _Search(clauses, fixed)
+    _prime_icontract()
     # CrossHair would trust a callee's own contract, and skip the paths that break it.
     with patch.object(EnforcedConditions, "enabled_enforcement", nullcontext):
         try:
@@ -68,6 +70,14 @@ def prove(
     if [message.state for message in messages] != [MessageType.CONFIRMED]:
         return Unproved(" ".join(message.message for message in messages) or "no verdict")
     return Confirmed(statistics["num_paths"])
+
+
+@require(lambda: True)
+def _prime_icontract() -> None:
+    """At its first check, icontract makes a set that it keeps for good.
+
+    Made during a proof, that set would be CrossHair's, and would grow with every later check.
+    """
 
 
 class _Search:
