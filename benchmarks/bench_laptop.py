@@ -48,11 +48,14 @@ def wrapped(name, command):
     return [MCPSLOTS, "run", "--name", name, "--", *command]
 
 
-def mebibytes(pids):
+def family_of(pids):
     roots = [psutil.Process(pid) for pid in pids]
-    family = {member for root in roots for member in (root, *root.children(recursive=True))}
+    return {member for root in roots for member in (root, *root.children(recursive=True))}
+
+
+def mebibytes(pids):
     total = 0
-    for member in family:
+    for member in family_of(pids):
         with suppress(psutil.NoSuchProcess):
             total += member.memory_full_info().pss
     return total / 2**20
@@ -101,6 +104,10 @@ def session(user, *, through_run):
         warm = statistics.median(milliseconds(lambda: read(0)) for _ in range(500))
         return figures | {"ms for a warm call": warm}
     finally:
+        # Without this, a server would outlast the `npx` that has started it.
+        for member in family_of(client.process.pid for client in connections.values()):
+            with suppress(psutil.NoSuchProcess):
+                member.kill()
         for client in connections.values():
             client.close()
 
