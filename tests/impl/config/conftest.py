@@ -4,6 +4,7 @@ import pytest
 
 from mcpslots.config.dialects import DIALECTS, GENERIC
 from mcpslots.config.files import load_config
+from tests.support.saved_files import save
 
 
 @pytest.fixture
@@ -13,11 +14,7 @@ def write(tmp_path):
     def write(where, content):
         if dialect := DIALECTS.get(where):
             where = (dialect.workspace_files + dialect.home_files)[0]
-        path = tmp_path / where
-        path.parent.mkdir(parents=True, exist_ok=True)
-        data = content if isinstance(content, str | bytes) else json.dumps(content, indent=2)
-        path.write_bytes(data.encode() if isinstance(data, str) else data)
-        return path
+        return save(tmp_path / where, content)
 
     return write
 

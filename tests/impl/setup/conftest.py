@@ -1,10 +1,10 @@
-import json
 import os
 
 import pytest
 from click.testing import CliRunner
 
 from mcpslots.cli.main import main
+from tests.support.saved_files import save
 
 
 @pytest.fixture(autouse=True)
@@ -22,14 +22,7 @@ def home(tmp_path, monkeypatch):
 
 @pytest.fixture
 def write(home):
-    def write(name, content):
-        path = home / name
-        path.parent.mkdir(parents=True, exist_ok=True)
-        data = content if isinstance(content, str | bytes) else json.dumps(content, indent=2)
-        path.write_bytes(data.encode() if isinstance(data, str) else data)
-        return path
-
-    return write
+    return lambda name, content: save(home / name, content)
 
 
 @pytest.fixture
