@@ -291,6 +291,14 @@ def test_changed_limits_and_settings_take_effect_with_clients_connected(user):
     assert user.snapshot()["clientBudget"] == 1
 
 
+def test_a_server_ends_with_its_last_client_so_that_the_next_gets_a_fresh_one(user):
+    client = user.client()
+    old = client.pid()
+    client.close()
+    until(lambda: not any(it["clients"] for it in user.snapshot()["servers"]))
+    assert user.client().pid() != old
+
+
 def test_restart_replaces_the_process_and_logs_follows_that(user):
     client = user.client()
     old = client.pid()

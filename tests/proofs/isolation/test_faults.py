@@ -48,6 +48,12 @@ FAULTS = {
     "a reader waits for good behind another's call": Fault(
         ONE_REPLY, stalls.look, {"else 2": "else 3"}, "a stuck read"
     ),
+    "a slow process that answers its ping is taken to be stuck": Fault(
+        "capacity/servers-run-only-while-used",
+        from_server._take_reply,
+        {'if process.watch == "pinged"': "if False"},
+        "slow reads",
+    ),
     "a call that its client has given up blocks the next client": Fault(
         ONE_REPLY, stalls.look, {"1 if": "2 if"}, "a stuck read that is given up"
     ),
